@@ -46,9 +46,9 @@ func (s *service) call(m *nats.Msg) {
 	inbox := s.answerable(m.Reply)
 	group, misfiled := s.Store.Queue.Group(m.Subject)
 	e, flaw := events.Read(m.Header, m.Data)
-	ticket := scheduler.Ticket{Group: group, ID: e.ID, Type: e.Type}
+	ticket := &scheduler.Ticket{Group: group, ID: e.ID, Type: e.Type}
 	if err := cmp.Or(misfiled, flaw); err != nil {
-		s.refuse(inbox, scheduler.Ticket{Group: group}, invalid("task", err))
+		s.refuse(inbox, &scheduler.Ticket{Group: group}, invalid("task", err))
 		return
 	}
 	// An inbox that travels in the task is answered by whichever process dispatches by then.
@@ -83,7 +83,7 @@ func (s *service) forward(ref wire.Ref, inbox string) {
 
 // refuse answers a call that was not stored. The answer has the form of a result because some
 // callers see nothing but the body.
-func (s *service) refuse(inbox string, ticket scheduler.Ticket, err error) {
+func (s *service) refuse(inbox string, ticket *scheduler.Ticket, err error) {
 	if inbox == "" {
 		s.Warn("a call with no inbox was not stored", "group", ticket.Group, "error", err)
 		return

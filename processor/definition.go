@@ -1,9 +1,7 @@
 package processor
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/jetlane/jetlane/processor/internal/client"
@@ -46,42 +44,12 @@ func (d Definition[In, Out]) Submit(ctx context.Context, c *Client, group string
 	if err != nil {
 		return nil, invalid("task", err)
 	}
-	return submit[Out](ctx, c, group, &client.Submission{Event: events.Event{Type: d.eventType, ContentType: data.ContentType, Data: data.Data}}, opts)
+	e := events.Event{Type: d.eventType, ContentType: data.ContentType, Data: data.Data}
+	return submit[Out](ctx, c, group, &client.Submission{Event: e, Marshaled: e.ContentType == events.JSON}, opts)
 }
 
 // Attach returns a future for the latest task of the group with the id, which any process may
 // have submitted. The error is [ErrNotFound] if there is none.
 func (d Definition[In, Out]) Attach(ctx context.Context, c *Client, group, id string) (*Future[Out], error) {
 	return attach[Out](ctx, c, group, id)
-}
-
-func encode[T any](value T) (Output, error) {
-	if raw, ok := any(value).([]byte); ok {
-		return Output{ContentType: events.Bytes, Data: bytes.Clone(raw)}, nil
-	}
-	data, err := json.Marshal(value)
-	return Output{ContentType: events.JSON, Data: data}, err
-}
-
-func decode[T any](from Output, into *T) error {
-	switch target := any(into).(type) {
-	case *Output:
-		*target = from
-		return nil
-	case *[]byte:
-		*target = bytes.Clone(from.Data) // a retry must get the data unchanged
-		return nil
-	case *string:
-		if !events.IsJSON(from.ContentType) || json.Unmarshal(from.Data, target) != nil {
-			*target = string(from.Data)
-		}
-		return nil
-	}
-	if len(from.Data) == 0 {
-		return nil
-	}
-	if err := json.Unmarshal(from.Data, into); err != nil {
-		return fmt.Errorf("the data is not a %T: %w", *into, err)
-	}
-	return nil
 }

@@ -54,7 +54,7 @@ func newResult(queue subjects.Queue, r *scheduler.Result) *Result {
 
 func (r *Result) record() *scheduler.Result {
 	return &scheduler.Result{
-		Ticket:  scheduler.Ticket{Seq: r.Sequence, Group: r.Group, ID: r.ID, Type: r.Type, CorrelationID: r.CorrelationID, TraceParent: r.TraceParent},
+		Ticket:  &scheduler.Ticket{Seq: r.Sequence, Group: r.Group, ID: r.ID, Type: r.Type, CorrelationID: r.CorrelationID, TraceParent: r.TraceParent},
 		Verdict: scheduler.Verdict{Code: r.Code, Message: r.Message, ContentType: r.Output.ContentType, Output: r.Output.Data},
 		Outcome: scheduler.Outcome(r.Outcome), Attempts: r.Attempts, Time: r.Time,
 	}

@@ -54,7 +54,7 @@ type Client struct {
 func New(cfg Config) (*Client, error) {
 	c := &Client{
 		Config: cfg, inbox: cfg.Store.Conn.NewInbox() + wire.BatchInbox, sendNow: wake.NewSignal(), askNow: wake.NewSignal(),
-		tracking: tracking{pending: map[uint64]*Promise{}},
+		tracking: tracking{pending: table{}},
 	}
 	publisher, err := cfg.Store.NewPublisher()
 	if err != nil {
@@ -79,6 +79,7 @@ func New(cfg Config) (*Client, error) {
 type Submission struct {
 	Event     events.Event
 	MessageID string // what makes it a repeat; by default its group, source and id
+	Marshaled bool   // its data came from a JSON encoder
 	Untracked bool   // its promise ends when it is stored
 }
 
@@ -139,7 +140,7 @@ func (c *Client) failAll(err error) {
 		p.resolve(nil, fmt.Errorf("the task was not sent: %w", err))
 		c.unsent, c.unsentBytes = c.unsent-1, c.unsentBytes-p.size
 	}
-	for seq := range c.pending {
+	for seq := range c.pending.all {
 		c.settle(seq, nil, err)
 	}
 	c.buffer, c.aborts = nil, nil

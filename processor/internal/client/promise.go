@@ -122,16 +122,13 @@ func (p *Promise) Forget() {
 	if p.untracked = true; p.seq == 0 || p.resolved {
 		return
 	}
-	first := c.pending[p.seq]
+	first := c.pending.get(p.seq)
 	link := &first
 	for *link != p {
 		link = &(*link).twin
 	}
-	if *link = p.twin; first == nil {
-		delete(c.pending, p.seq)
-	} else {
-		c.pending[p.seq] = first
-	}
+	*link = p.twin
+	c.pending.swap(p.seq, first)
 	p.resolve(nil, errForgotten)
 }
 
@@ -146,7 +143,7 @@ func (p *Promise) expire() { p.client.Abort(scheduler.Expired, p) }
 // giveUp ends a task that was never stored, and so has no result but this one.
 func (p *Promise) giveUp(outcome scheduler.Outcome) {
 	p.resolve(&scheduler.Result{
-		Ticket:  scheduler.Ticket{Group: p.Group, ID: p.ID, Type: p.task.Event.Type},
+		Ticket:  &scheduler.Ticket{Group: p.Group, ID: p.ID, Type: p.task.Event.Type},
 		Verdict: scheduler.Verdict{Code: string(outcome), Message: "the task ended before it was sent"},
 		Outcome: outcome, Time: time.Now(),
 	}, nil)

@@ -93,7 +93,7 @@ func (s *sender) pack(batch []*parcel) []*parcel {
 			e.Set(events.ReplyTo, s.inbox)
 		}
 		p.msg = msgs[i]
-		p.msg.Subject, p.msg.Data = s.Store.Queue.Submit(p.Group), e.Message(p.msg.Header, p.msg.Data)
+		p.msg.Subject, p.msg.Data = s.Store.Queue.Submit(p.Group), e.Message(p.msg.Header, p.msg.Data, p.task.Marshaled)
 		id := p.task.MessageID
 		if id == "" {
 			id = messageID(p.msg.Subject, e)

@@ -22,7 +22,7 @@ const (
 )
 
 type tracking struct {
-	pending  map[uint64]*Promise
+	pending  table
 	early    map[uint64]*scheduler.Result // results that outran their task's ack
 	urgent   []uint64                     // to ask about at once
 	round    []uint64                     // to ask about in turn
@@ -58,7 +58,7 @@ func (c *Client) accept(p *Promise, seq uint64, duplicate bool, now time.Time) {
 		p.resolve(nil, errForgotten)
 		return
 	}
-	p.twin, c.pending[seq] = c.pending[seq], p
+	p.twin = c.pending.swap(seq, p)
 	if r := c.early[seq]; r != nil {
 		c.settle(seq, r, nil)
 	} else if p.watch {
@@ -74,7 +74,7 @@ func (c *Client) receive(m *nats.Msg) {
 	for _, record := range records {
 		switch r, ok := record.(*scheduler.Result); {
 		case !ok:
-		case c.pending[r.Seq] != nil:
+		case c.pending.get(r.Seq) != nil:
 			c.settle(r.Seq, r, nil)
 		case c.unsent > 0:
 			if c.early == nil {
@@ -88,14 +88,13 @@ func (c *Client) receive(m *nats.Msg) {
 var errGone = fmt.Errorf("the task's result was %w: it has aged out, or the queue's streams were lost", ErrNotFound)
 
 func (c *Client) settle(seq uint64, r *scheduler.Result, err error) {
-	for p := c.pending[seq]; p != nil; p = p.twin {
+	for p := c.pending.swap(seq, nil); p != nil; p = p.twin {
 		if r != nil && r.ID != p.ID && r.Outcome != scheduler.Rejected { // the stream has used the sequence again
 			p.resolve(nil, errGone)
 		} else {
 			p.resolve(r, err)
 		}
 	}
-	delete(c.pending, seq)
 }
 
 // Abort gives tasks up in the background. They go to the dispatcher together, so that none of
@@ -158,14 +157,14 @@ func (c *Client) takeTurn(all bool) {
 		// In the map's order, few of those in one question are just about to finish.
 		c.round = nil
 		old := time.Now().Add(-askInterval)
-		for seq, p := range c.pending {
+		for seq, p := range c.pending.all {
 			if all || p.since.Before(old) {
 				c.round = append(c.round, seq)
 			}
 		}
 	}
 	for len(c.round) > 0 && (all || len(c.urgent) < maxRefs) {
-		if seq := c.round[0]; c.pending[seq] != nil {
+		if seq := c.round[0]; c.pending.get(seq) != nil {
 			c.urgent = append(c.urgent, seq)
 		}
 		c.round = c.round[1:]
@@ -192,7 +191,7 @@ func (c *Client) ask(ctx context.Context) bool {
 	batch := c.newRefs()
 	c.mu.Lock()
 	for ; len(c.urgent) > 0 && !batch.full(); c.urgent = c.urgent[1:] {
-		if p := c.pending[c.urgent[0]]; p != nil {
+		if p := c.pending.get(c.urgent[0]); p != nil {
 			batch.add(p.ref())
 		}
 	}

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/jetlane/jetlane/processor/internal/events"
 	"github.com/jetlane/jetlane/processor/internal/scheduler"
 	"github.com/jetlane/jetlane/processor/internal/wire"
 )
@@ -111,15 +110,12 @@ func (d *Dispatcher) tickets(refs []wire.Ref) ([]*scheduler.Ticket, error) {
 		if m != nil && m.Subject == d.Store.Queue.Submit(ref.Group) {
 			mu.Lock()
 			defer mu.Unlock()
-			tickets = append(tickets, d.ticket(m))
+			tickets = append(tickets, d.Rules.Task(m).Ticket)
 		}
 		return err
 	})
 	return tickets, err
 }
-
-// ticket is a copy, which does not keep the task's data alive.
-func (d *Dispatcher) ticket(m *events.Message) *scheduler.Ticket { return new(d.Rules.Task(m).Ticket) }
 
 func (d *Dispatcher) abort(tickets []*scheduler.Ticket, outcome scheduler.Outcome) (int, error) {
 	count := 0
@@ -162,7 +158,7 @@ func (d *Dispatcher) cancelGroup(group string) (total int, err error) {
 	}
 	for m, err := range d.Store.Tasks.Walk(d.ctx, d.Store.Queue.Submit(group), from) {
 		if err == nil {
-			if tickets = append(tickets, d.ticket(m)); len(tickets) == chunk {
+			if tickets = append(tickets, d.Rules.Task(m).Ticket); len(tickets) == chunk {
 				err = flush()
 			}
 		}

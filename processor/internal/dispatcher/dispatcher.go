@@ -52,6 +52,7 @@ type Dispatcher struct {
 
 	// The rest belongs to the loop.
 	sched     *scheduler.Scheduler
+	stencil   events.Stencil
 	now       time.Time
 	gathering *batch
 	appending bool

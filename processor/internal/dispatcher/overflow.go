@@ -22,8 +22,9 @@ func (o overflow) fetch(need *scheduler.Need) bool {
 			return err
 		})
 		tasks := make([]*scheduler.Task, len(msgs))
+		var stencil events.Stencil
 		for i := range msgs {
-			tasks[i] = d.Rules.Task(&msgs[i])
+			tasks[i] = d.Rules.NextTask(&stencil, &msgs[i])
 		}
 		if err == nil {
 			d.post(func() { d.reportVanished(d.sched.Load(need, tasks, scheduler.Overflow)) })

@@ -70,7 +70,7 @@ type network struct {
 }
 
 func simTask(seq uint64) *scheduler.Task {
-	return &scheduler.Task{Ticket: scheduler.Ticket{Seq: seq, Group: fmt.Sprint(seq % 7)}, Body: &events.Event{Type: "t"}}
+	return &scheduler.Task{Ticket: &scheduler.Ticket{Seq: seq, Group: fmt.Sprint(seq % 7)}, Body: &events.Event{Type: "t"}}
 }
 
 func (n *network) run(ctx context.Context) error {
@@ -121,7 +121,7 @@ func (n *network) step() {
 	case roll < 12:
 		n.cutUntil[string(rune('a'+n.rand.IntN(3)))] = time.Now().Add(time.Duration(n.rand.IntN(40)) * time.Second)
 	case roll < 25:
-		n.d.sched.Abort(&simTask(uint64(1+n.rand.IntN(simTasks))).Ticket, scheduler.Canceled)
+		n.d.sched.Abort(simTask(uint64(1+n.rand.IntN(simTasks))).Ticket, scheduler.Canceled)
 	}
 	n.commit()
 }

@@ -52,6 +52,6 @@ func (d *Dispatcher) arrive(msgs []events.Message) {
 			d.reportVanished(int(m.Seq - read - 1))
 		}
 		group, _ := d.Store.Queue.Group(m.Subject) // decoding finds the same flaw
-		d.sched.Arrive(m.Seq, group, m.Stored, func() *scheduler.Task { return d.Rules.Task(m) })
+		d.sched.Arrive(m.Seq, group, m.Stored, func() *scheduler.Task { return d.Rules.NextTask(&d.stencil, m) })
 	}
 }

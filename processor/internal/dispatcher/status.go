@@ -68,7 +68,7 @@ func (d *Dispatcher) Status(group, text string, limit int) (*Status, error) {
 	return s, inParallel(headless, func(v *scheduler.View) error {
 		m, err := d.Store.Tasks.Next(d.ctx, d.Store.Queue.Submit(v.Group), v.Next)
 		if m != nil {
-			v.Head = d.ticket(m)
+			v.Head = d.Rules.Task(m).Ticket
 		}
 		return err
 	})

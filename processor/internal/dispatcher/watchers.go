@@ -33,9 +33,9 @@ func (d *Dispatcher) expireOnTime(refs []wire.Ref) error {
 	tickets, err := d.tickets(refs)
 	d.post(func() {
 		for _, t := range tickets {
-			if w, ticket := d.watchers[t.Seq], *t; w != nil && !t.Deadline.IsZero() {
+			if w := d.watchers[t.Seq]; w != nil && !t.Deadline.IsZero() {
 				w.expiry = time.AfterFunc(t.Deadline.Sub(d.now), func() {
-					d.post(func() { d.sched.Abort(&ticket, scheduler.Expired) })
+					d.post(func() { d.sched.Abort(t, scheduler.Expired) })
 				})
 			}
 		}

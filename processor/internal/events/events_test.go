@@ -152,8 +152,8 @@ func FuzzResult(f *testing.F) {
 	f.Add(Text, []byte("\xff\""), 30_000)
 	f.Fuzz(func(t *testing.T, contentType string, piece []byte, count int) {
 		output := bytes.Repeat(piece, min(max(count, 0), maxPayload/(1+len(piece))*2))
-		r := &scheduler.Result{Outcome: scheduler.Succeeded, Verdict: Output(contentType, output, maxPayload), Attempts: 2, Time: time.Unix(1e9, 1).UTC()}
-		r.Seq, r.Group, r.ID = 1<<60, "a b", `"`
+		r := &scheduler.Result{Outcome: scheduler.Succeeded, Verdict: Output(contentType, output, func() int { return maxPayload }), Attempts: 2, Time: time.Unix(1e9, 1).UTC()}
+		r.Ticket = &scheduler.Ticket{Seq: 1 << 60, Group: "a b", ID: `"`}
 		if r.Code != "" {
 			if r.Outcome = scheduler.Failed; len(output) <= MaxOutput(maxPayload) {
 				t.Fatalf("%d bytes were refused", len(output))

@@ -18,6 +18,11 @@ import (
 // Read decodes a message as a structured event, a binary event or a plain task. With an error
 // it returns what it could read, so that the rejection can still be addressed.
 func Read(header map[string][]string, body []byte) (Event, error) {
+	return new(Stencil).Read(header, body)
+}
+
+// Read is [Read], and quicker for an event like the one before.
+func (s *Stencil) Read(header map[string][]string, body []byte) (Event, error) {
 	var binary reader
 	contentType := binary.readHeaders(header)
 	media := mediaType(contentType)
@@ -26,12 +31,20 @@ func Read(header map[string][]string, body []byte) (Event, error) {
 		return binary.Event, fmt.Errorf("Content-Type %s is not supported; send one event as %s", quote(contentType), Structured)
 	}
 	if text := bytes.TrimPrefix(body, byteOrderMark); declared || binary.version == "" && mayBeEvent(text) {
+		inbox := binary.Get(ReplyTo)
+		if e, ok := s.fill(text); ok && inbox == "" {
+			return e, nil
+		}
 		var structured reader
 		if structured.readJSON(text); declared || structured.claimed {
 			if structured.Get(ReplyTo) == "" {
-				structured.Set(ReplyTo, binary.Get(ReplyTo))
+				structured.Set(ReplyTo, inbox)
 			}
-			return structured.finish(true)
+			e, err := structured.finish(true)
+			if err == nil && inbox == "" {
+				s.trace(text, e)
+			}
+			return e, err
 		}
 	}
 	binary.ContentType, binary.Data = cmp.Or(binary.ContentType, contentType), body

@@ -21,6 +21,8 @@ const (
 	maxMessageBytes  = 4 << 10
 	// Envelope is the room that a message must keep for all that travels with an output or a task.
 	Envelope = 24 << 10
+	// MinPayload is the least max_payload that a queue can work with.
+	MinPayload = 64 << 10
 )
 
 // Problem is the data of a result that has no output, and the body of an error from the API.
@@ -31,28 +33,25 @@ type Problem struct {
 
 // AppendResult appends a result as a structured event on one line.
 func AppendResult(b []byte, source string, r *scheduler.Result) []byte {
-	seq := strconv.FormatUint(r.Seq, 10)
-	attributes := [...]Attribute{
-		{Name: "time", Value: r.Time.UTC().Format(time.RFC3339Nano)},
-		{Name: "causationid", Value: r.ID},
-		{Name: PartitionKey, Value: r.Group},
-		{Name: "tasksequence", Value: seq},
-		{Name: "tasktype", Value: r.Type},
-		{Name: "attempts", Value: strconv.Itoa(r.Attempts), Literal: true},
-		{Name: CorrelationID, Value: r.CorrelationID},
-		{Name: TraceParent, Value: r.TraceParent},
-	}
-	e := Event{
-		// The time tells apart the results of a stream that was made anew.
-		ID:     seq + "-" + strconv.FormatInt(r.Time.UnixMicro(), 36),
-		Source: source, Type: resultTypePrefix + string(r.Outcome),
-		ContentType: r.ContentType, Data: r.Output,
-	}
+	// The time in the id tells apart the results of a stream that was made anew.
+	b = strconv.AppendUint(append(b, opening...), r.Seq, 10)
+	b = strconv.AppendInt(append(b, '-'), r.Time.UnixMicro(), 36)
+	b = appendString(append(b, '"'), "source", source)
+	b = append(append(b, `,"type":"`+resultTypePrefix...), r.Outcome...)
+	b = r.Time.UTC().AppendFormat(append(b, `","time":"`...), time.RFC3339Nano)
+	b = appendOptional(append(b, '"'), "causationid", r.ID)
+	b = appendOptional(b, PartitionKey, r.Group)
+	b = strconv.AppendUint(append(b, `,"tasksequence":"`...), r.Seq, 10)
+	b = appendOptional(append(b, '"'), "tasktype", r.Type)
+	b = strconv.AppendInt(appendName(b, "attempts"), int64(r.Attempts), 10)
+	b = appendOptional(b, CorrelationID, r.CorrelationID)
+	b = appendOptional(b, TraceParent, r.TraceParent)
+	contentType, data := r.ContentType, r.Output
 	if r.Outcome != scheduler.Succeeded {
-		e.ContentType = JSON
-		e.Data, _ = json.Marshal(Problem{Code: r.Code, Message: r.Message}, allowInvalidUTF8) // two strings cannot fail
+		contentType = JSON
+		data, _ = json.Marshal(Problem{Code: r.Code, Message: r.Message}, allowInvalidUTF8) // two strings cannot fail
 	}
-	return e.appendJSON(b, slices.DeleteFunc(attributes[:], func(a Attribute) bool { return a.Value == "" }))
+	return append(appendData(appendOptional(b, "datacontenttype", contentType), contentType, data), '}')
 }
 
 // ReadResult is the inverse of [AppendResult].
@@ -62,7 +61,7 @@ func ReadResult(text []byte) (r *scheduler.Result, queue subjects.Queue, err err
 		return nil, "", fmt.Errorf("reading a result: %w", err)
 	}
 	r = &scheduler.Result{Outcome: scheduler.Outcome(strings.TrimPrefix(e.Type, resultTypePrefix)), Time: e.Time("time")}
-	r.Ticket = scheduler.Ticket{
+	r.Ticket = &scheduler.Ticket{
 		Group: e.Get(PartitionKey), ID: e.Get("causationid"), Type: e.Get("tasktype"),
 		CorrelationID: e.Get(CorrelationID), TraceParent: e.Get(TraceParent),
 	}
@@ -87,7 +86,8 @@ func ReadResult(text []byte) (r *scheduler.Result, queue subjects.Queue, err err
 func MaxOutput(maxPayload int) int { return (maxPayload - Envelope) / 4 * 3 }
 
 // Output gives a handler's output the form in which it is stored, or says why it cannot be.
-func Output(contentType string, data []byte, maxPayload int) scheduler.Verdict {
+// It asks for the limit only of a large output, since that takes the connection's lock.
+func Output(contentType string, data []byte, limit func() int) scheduler.Verdict {
 	if checkMediaType(contentType) != nil {
 		contentType = ""
 	}
@@ -107,6 +107,10 @@ func Output(contentType string, data []byte, maxPayload int) scheduler.Verdict {
 	case contentType == "":
 		contentType = Bytes
 	}
+	if len(data) <= MaxOutput(MinPayload) {
+		return scheduler.Verdict{ContentType: contentType, Output: data}
+	}
+	maxPayload := limit()
 	room := maxPayload - Envelope
 	if len(data) > room || len(data) > MaxOutput(maxPayload) && len(appendData(nil, contentType, data)) > room+textSlack {
 		return scheduler.Verdict{

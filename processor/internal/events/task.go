@@ -44,9 +44,12 @@ func (r Rules) CheckReply(subject string) error {
 
 // Task reads a message of the task stream. Its body is an *[Event]. A message that is no valid task
 // becomes one with a flaw.
-func (r Rules) Task(m *Message) *scheduler.Task {
+func (r Rules) Task(m *Message) *scheduler.Task { return r.NextTask(new(Stencil), m) }
+
+// NextTask is [Rules.Task] for one of a run of messages.
+func (r Rules) NextTask(s *Stencil, m *Message) *scheduler.Task {
 	group, misfiled := r.Queue.Group(m.Subject)
-	e, flaw := Read(m.Header, m.Data)
+	e, flaw := s.Read(m.Header, m.Data)
 	if e.ID == "" {
 		e.ID = PlainID(m.Seq)
 	}
@@ -54,7 +57,7 @@ func (r Rules) Task(m *Message) *scheduler.Task {
 		e.Source = Source(r.Queue)
 	}
 	t := &scheduler.Task{Body: &e, Size: e.Size() + taskOverhead}
-	t.Ticket = scheduler.Ticket{
+	t.Ticket = &scheduler.Ticket{
 		Seq: m.Seq, Group: group, Stored: m.Stored, ID: e.ID, Type: e.Type,
 		CorrelationID: e.Get(CorrelationID), TraceParent: e.Get(TraceParent),
 	}
@@ -70,7 +73,7 @@ func (r Rules) Task(m *Message) *scheduler.Task {
 	}
 	if flaw = cmp.Or(misfiled, flaw); flaw != nil {
 		t.Flaw = Clip(flaw.Error())
-		dropUnfit(&t.Ticket)
+		dropUnfit(t.Ticket)
 		return t
 	}
 	id := m.Header["Nats-Msg-Id"]

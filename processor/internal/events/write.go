@@ -13,14 +13,18 @@ import (
 // Beyond this much data, binary mode is cheaper: nothing has to scan or encode it.
 const maxStructuredData = 16 << 10
 
-// Message writes the event in the form that is cheapest to publish and to read back. It may append to body.
-func (e *Event) Message(header map[string][]string, body []byte) []byte {
+// Message writes the event in the form that is cheapest to publish and to read back. It may append
+// to body. Data that is marshaled came from a JSON encoder, and need not be checked again.
+func (e *Event) Message(header map[string][]string, body []byte, marshaled bool) []byte {
 	if e.ID == "" || e.Source == "" || len(e.Data) > maxStructuredData {
 		e.Binary(header, "ce-datacontenttype")
 		if len(e.Data) > maxStructuredData {
 			return e.Data
 		}
 		return append(body, e.Data...)
+	}
+	if marshaled && utf8.Valid(e.Data) {
+		return append(append(appendName(e.appendAttributes(body), "data"), e.Data...), '}')
 	}
 	return e.AppendJSON(body)
 }
@@ -61,25 +65,23 @@ func escape(value string) string {
 }
 
 // AppendJSON appends the event in structured mode. Reading it gives the same data, byte for byte.
-func (e *Event) AppendJSON(b []byte) []byte { return e.appendJSON(b, e.Attributes) }
+func (e *Event) AppendJSON(b []byte) []byte {
+	return append(appendData(e.appendAttributes(b), e.ContentType, e.Data), '}')
+}
 
-// appendJSON takes the attributes apart from the event, which lets a caller keep them on its stack.
-func (e *Event) appendJSON(b []byte, attributes []Attribute) []byte {
+func (e *Event) appendAttributes(b []byte) []byte {
 	b = append(b, `{"specversion":"1.0"`...)
 	b = appendString(b, "id", e.ID)
 	b = appendString(b, "source", e.Source)
 	b = appendString(b, "type", e.Type)
-	for _, a := range attributes {
+	for _, a := range e.Attributes {
 		if a.Literal {
 			b = append(appendName(b, a.Name), a.Value...)
 		} else {
 			b = appendString(b, a.Name, a.Value)
 		}
 	}
-	if e.ContentType != "" {
-		b = appendString(b, "datacontenttype", e.ContentType)
-	}
-	return append(appendData(b, e.ContentType, e.Data), '}')
+	return appendOptional(b, "datacontenttype", e.ContentType)
 }
 
 // textSlack is how much longer than its Base64 a text may be as a JSON string.
@@ -118,4 +120,11 @@ func appendName(b []byte, name string) []byte {
 func appendString(b []byte, name, value string) []byte {
 	b, _ = jsontext.AppendQuote(appendName(b, name), value) // what is not UTF-8 becomes U+FFFD
 	return b
+}
+
+func appendOptional(b []byte, name, value string) []byte {
+	if value == "" {
+		return b
+	}
+	return appendString(b, name, value)
 }

@@ -3,7 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"slices"
-	"time"
 )
 
 func (s *Scheduler) start(l *lane, t *taker) {
@@ -51,9 +50,9 @@ func (s *Scheduler) End(e End) {
 	case "":
 		s.backOff(*p, e)
 	case Canceled, Expired:
-		s.finish(&p.Ticket, outcome, abortVerdict(outcome))
+		s.finish(p.Ticket, outcome, abortVerdict(outcome))
 	default:
-		s.finish(&p.Ticket, outcome, e.Verdict)
+		s.finish(p.Ticket, outcome, e.Verdict)
 	}
 }
 
@@ -112,8 +111,7 @@ func (s *Scheduler) finish(t *Ticket, outcome Outcome, v Verdict) {
 	if outcome == Failed && s.policy.PauseOnFailure && t.Group != "" {
 		s.decide(&Pause{Group: t.Group, FailedSeq: t.Seq, FailedID: t.ID, Reason: Brief(v.Message)})
 	}
-	r := &Result{Ticket: *t, Verdict: v, Outcome: outcome, Time: s.now}
-	r.Deadline = time.Time{}
+	r := &Result{Ticket: t, Verdict: v, Outcome: outcome, Time: s.now}
 	if p := s.progress[t.Seq]; p != nil {
 		r.Attempts = p.Attempt
 	}
@@ -147,11 +145,11 @@ func (s *Scheduler) Pending(seq uint64, group string) bool {
 // Ticket returns an unfinished task's ticket if that is in memory, or else nil.
 func (s *Scheduler) Ticket(seq uint64, group string) *Ticket {
 	if p := s.progress[seq]; p != nil && p.Group == group {
-		return &p.Ticket
+		return p.Ticket
 	}
 	if l := s.lane(seq, group); l != nil {
 		if i, found := l.find(seq); found {
-			return &l.tasks[i].Ticket
+			return l.tasks[i].Ticket
 		}
 	}
 	return nil

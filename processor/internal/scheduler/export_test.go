@@ -7,7 +7,7 @@ func (s *Scheduler) Leaks() (leaks string) {
 	for name, count := range map[string]int{
 		"running": s.running, "reserved": s.reserved, "cached": s.cached, "backlog": s.backlog, "groups": len(s.groups),
 		"loose": len(s.loose), "unread": len(s.unread), "progress": len(s.progress), "load": len(s.load),
-		"deadlines": len(s.deadlines.nodes), "sleeping": len(s.sleeping.nodes), "unknown": len(s.unknown.ready.nodes),
+		"deadlines": len(s.deadlines.entries), "sleeping": len(s.sleeping.entries), "unknown": len(s.unknown.ready.entries),
 	} {
 		if count != 0 {
 			leaks += fmt.Sprintf("%s=%d ", name, count)

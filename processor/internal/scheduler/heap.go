@@ -4,35 +4,43 @@ package scheduler
 // entering and leaving a heap allocate nothing.
 type node[T any] struct {
 	item  T
-	key   int64
 	index int
 	heap  *heap[T]
 }
 
-// heap is a min-heap whose items can leave from any position.
-type heap[T any] struct{ nodes []*node[T] }
+// An entry keeps its key beside those that it is compared with, since the items are scattered in memory.
+type entry[T any] struct {
+	key int64
+	*node[T]
+}
 
-func (h *heap[T]) top() *node[T] {
-	if len(h.nodes) == 0 {
+// heap is a min-heap whose items can leave from any position.
+type heap[T any] struct{ entries []entry[T] }
+
+// fanOut children fill one cache line.
+const fanOut = 4
+
+// top is valid until the heap changes.
+func (h *heap[T]) top() *entry[T] {
+	if len(h.entries) == 0 {
 		return nil
 	}
-	return h.nodes[0]
+	return &h.entries[0]
 }
 
 func (h *heap[T]) push(n *node[T], item T, key int64) {
-	*n = node[T]{item: item, key: key, index: len(h.nodes), heap: h}
-	h.nodes = append(h.nodes, n)
-	h.fix(n)
+	n.item, n.heap = item, h
+	h.entries = append(h.entries, entry[T]{})
+	h.settle(entry[T]{key, n}, len(h.entries)-1)
 }
 
 // due removes and returns the top item if its key is at most the given one.
 func (h *heap[T]) due(key int64) (item T, ok bool) {
-	top := h.top()
-	if top == nil || top.key > key {
-		return item, false
+	if top := h.top(); top != nil && top.key <= key {
+		item, ok = top.item, true
+		top.leave()
 	}
-	top.leave()
-	return top.item, true
+	return item, ok
 }
 
 func (n *node[T]) leave() {
@@ -40,34 +48,37 @@ func (n *node[T]) leave() {
 	if h == nil {
 		return
 	}
-	end := len(h.nodes) - 1
-	moved := h.nodes[end]
-	h.swap(n, moved)
-	h.nodes[end] = nil
-	h.nodes = h.nodes[:end]
-	n.heap = nil
-	if moved != n {
-		h.fix(moved)
+	end := len(h.entries) - 1
+	moved := h.entries[end]
+	h.entries[end] = entry[T]{}
+	h.entries, n.heap = h.entries[:end], nil
+	if moved.node != n {
+		h.settle(moved, n.index)
 	}
 }
 
-func (h *heap[T]) fix(n *node[T]) {
-	for n.index > 0 && n.key < h.nodes[(n.index-1)/2].key {
-		h.swap(n, h.nodes[(n.index-1)/2])
+// settle moves a hole up or down until the entry fits in it.
+func (h *heap[T]) settle(e entry[T], hole int) {
+	for hole > 0 && e.key < h.entries[(hole-1)/fanOut].key {
+		hole = h.move((hole-1)/fanOut, hole)
 	}
-	for {
-		child := 2*n.index + 1
-		if child+1 < len(h.nodes) && h.nodes[child+1].key < h.nodes[child].key {
-			child++
+	for first := fanOut*hole + 1; first < len(h.entries); first = fanOut*hole + 1 {
+		least := first
+		for child := first + 1; child < min(first+fanOut, len(h.entries)); child++ {
+			if h.entries[child].key < h.entries[least].key {
+				least = child
+			}
 		}
-		if child >= len(h.nodes) || n.key <= h.nodes[child].key {
-			return
+		if e.key <= h.entries[least].key {
+			break
 		}
-		h.swap(n, h.nodes[child])
+		hole = h.move(least, hole)
 	}
+	h.entries[hole], e.index = e, hole
 }
 
-func (h *heap[T]) swap(a, b *node[T]) {
-	a.index, b.index = b.index, a.index
-	h.nodes[a.index], h.nodes[b.index] = a, b
+func (h *heap[T]) move(from, to int) (hole int) {
+	h.entries[to] = h.entries[from]
+	h.entries[to].index = to
+	return from
 }

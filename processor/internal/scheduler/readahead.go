@@ -55,7 +55,7 @@ func (s *Scheduler) Arrive(seq uint64, group string, stored time.Time, decode fu
 	l := s.lane(seq, group)
 	if _, ended := s.unread[seq]; !ended && l != nil && s.overBacklog(l, seq) {
 		if t := decode(); !t.Retried {
-			s.finish(&t.Ticket, Rejected, Verdict{
+			s.finish(t.Ticket, Rejected, Verdict{
 				Code:    CodeBacklogFull,
 				Message: fmt.Sprintf("the group already has %d unfinished tasks, the most that max_group_backlog allows", l.Count),
 			})
@@ -115,7 +115,7 @@ func (s *Scheduler) Load(n *Need, tasks []*Task, route Route) (vanished int) {
 		return 0 // it was for a promoted task, which has ended since
 	}
 	if p := s.headProgress(l); p != nil && p.Seq <= n.upto && !slices.ContainsFunc(tasks, func(t *Task) bool { return t.Seq <= p.Seq }) {
-		s.finish(&p.Ticket, Failed, Verdict{Code: CodeTaskLost, Message: "the task was removed from its stream"})
+		s.finish(p.Ticket, Failed, Verdict{Code: CodeTaskLost, Message: "the task was removed from its stream"})
 		return 1
 	}
 	if len(tasks) == 0 || tasks[0].Seq > n.upto {
@@ -186,7 +186,7 @@ func (s *Scheduler) unreserve(l *lane) {
 
 func (s *Scheduler) cache(l *lane, t *Task) {
 	if t.Flaw != "" && s.progress[t.Seq] == nil {
-		s.finish(&t.Ticket, Rejected, Verdict{Code: CodeInvalidTask, Message: t.Flaw})
+		s.finish(t.Ticket, Rejected, Verdict{Code: CodeInvalidTask, Message: t.Flaw})
 		return
 	}
 	l.tasks = append(l.tasks, t)

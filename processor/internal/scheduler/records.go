@@ -8,7 +8,7 @@ type Record interface{ applyTo(*Scheduler) }
 
 // Progress is the state of a task that has been started and has no outcome yet.
 type Progress struct {
-	Ticket
+	*Ticket
 	Attempt   int  // attempts spent, the running one included
 	Last      bool // no attempt may follow this one
 	Fence     uint64
@@ -21,7 +21,7 @@ type Progress struct {
 
 // Result is the end of a task.
 type Result struct {
-	Ticket
+	*Ticket
 	Verdict
 	Outcome  Outcome
 	Attempts int

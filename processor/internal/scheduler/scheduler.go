@@ -103,7 +103,7 @@ func (s *Scheduler) SetStalled(stalled bool) { s.stalled = stalled }
 func (s *Scheduler) Plan() Plan {
 	now := timeKey(s.now)
 	for t, ok := s.deadlines.due(now); ok; t, ok = s.deadlines.due(now) {
-		s.Abort(&t.Ticket, Expired)
+		s.Abort(t.Ticket, Expired)
 	}
 	for l, ok := s.sleeping.due(now); ok; l, ok = s.sleeping.due(now) {
 		s.place(l)
@@ -140,8 +140,8 @@ func (s *Scheduler) fillSlot() bool {
 	if first == nil {
 		return false
 	}
-	first.leave()
 	l := first.item
+	l.place.leave()
 	gated := s.gated && l.Group != "" && l.First == 0 && l.released != l.Next
 	if head := l.head(); head == nil || head.Body == nil || gated {
 		s.reserve(l, gated)

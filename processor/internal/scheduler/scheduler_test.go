@@ -24,7 +24,7 @@ func newBench(slots, budget, size int, policy scheduler.Policy) *bench {
 }
 
 func (b *bench) task(seq uint64) *scheduler.Task {
-	return &scheduler.Task{Ticket: scheduler.Ticket{Seq: seq, Group: b.groups[seq-1], Stored: epoch}, Size: b.size, Body: true}
+	return &scheduler.Task{Ticket: &scheduler.Ticket{Seq: seq, Group: b.groups[seq-1], Stored: epoch}, Size: b.size, Body: true}
 }
 
 func (b *bench) submit(group string) {
@@ -106,7 +106,7 @@ func TestRewindLetsReusedSequencesRun(t *testing.T) {
 	for range 4 {
 		b.submit("g")
 	}
-	b.Abort(&b.task(4).Ticket, scheduler.Canceled)
+	b.Abort(b.task(4).Ticket, scheduler.Canceled)
 	b.groups = b.groups[:2]
 	b.Rewind(2)
 	b.submit("g")

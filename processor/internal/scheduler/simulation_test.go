@@ -175,7 +175,7 @@ func (w *world) step() {
 }
 
 func (w *world) submit() {
-	task := scheduler.Task{Size: 20 + w.rand.IntN(100), Body: true}
+	task := scheduler.Task{Ticket: new(scheduler.Ticket), Size: 20 + w.rand.IntN(100), Body: true}
 	task.Type = []string{"a.x", "a.y", "b"}[w.rand.IntN(3)]
 	if w.chance(90) {
 		task.Group = w.group()
@@ -265,7 +265,7 @@ func (w *world) deliverEnd() {
 
 func (w *world) cancel() {
 	if len(w.stream) > 0 {
-		w.sched.Abort(&w.stream[len(w.stream)-1-w.rand.IntN(min(40, len(w.stream)))].Ticket, scheduler.Canceled)
+		w.sched.Abort(w.stream[len(w.stream)-1-w.rand.IntN(min(40, len(w.stream)))].Ticket, scheduler.Canceled)
 	}
 }
 
@@ -292,7 +292,7 @@ func (w *world) steer() {
 		w.sched.Pause(group)
 	case pause != nil && pause.FailedSeq != 0 && w.policy.MaxGroupBacklog == 0 && w.chance(70):
 		w.seen["retry first"]++
-		again := &simTask{Task: scheduler.Task{Ticket: scheduler.Ticket{Group: group, Type: "b"}, Size: 50, Body: true}, promoted: true}
+		again := &simTask{Task: scheduler.Task{Ticket: &scheduler.Ticket{Group: group, Type: "b"}, Size: 50, Body: true}, promoted: true}
 		w.commit()
 		w.store(again)
 		w.read(w.rand.IntN(100))

@@ -110,7 +110,7 @@ func (s *Scheduler) Backlog() int { return s.backlog - len(s.unread) }
 // Unhandled returns the first task that waits because no worker handles its type, and how many do.
 func (s *Scheduler) Unhandled() (*Ticket, int) {
 	if top := s.unhandled.top(); top != nil {
-		return &top.item.head().Ticket, len(s.unhandled.nodes)
+		return top.item.head().Ticket, len(s.unhandled.entries)
 	}
 	return nil, 0
 }

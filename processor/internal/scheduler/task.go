@@ -34,7 +34,7 @@ const (
 	CodeTaskLost       = "task_lost"
 )
 
-// Ticket is all that is needed of a task to give it a result.
+// Ticket is all that is needed of a task to give it a result. The task's records share it, so it never changes.
 type Ticket struct {
 	Seq           uint64
 	Group         string // empty for a task with no order
@@ -49,7 +49,7 @@ type Ticket struct {
 
 // Task is a task as read from the stream.
 type Task struct {
-	Ticket
+	*Ticket
 	NotBefore time.Time
 	Flaw      string // why the task must be rejected, if it must
 	Retried   bool   // it repeats a failed task on request, so no backlog limit applies

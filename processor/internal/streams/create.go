@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/jetlane/jetlane/processor/internal/events"
 	"github.com/jetlane/jetlane/processor/internal/wire"
 )
 
@@ -36,7 +37,6 @@ const (
 	defaultResultAge  = 24 * time.Hour
 	defaultMaxResults = 1_000_000
 	clusterReplicas   = 3
-	minPayload        = 64 << 10
 )
 
 // Keys of a stream's metadata.
@@ -85,8 +85,8 @@ func (s *Store) checkServer() error {
 	if !s.serverIsAtLeast(2, 12) {
 		return fmt.Errorf("%w: the NATS server is version %s, and Jetlane needs 2.12 or newer", ErrUnusable, version)
 	}
-	if s.MaxPayload() < minPayload {
-		return fmt.Errorf("%w: the server's max_payload is %d, and Jetlane needs at least %d", ErrUnusable, s.MaxPayload(), minPayload)
+	if s.MaxPayload() < events.MinPayload {
+		return fmt.Errorf("%w: the server's max_payload is %d, and Jetlane needs at least %d", ErrUnusable, s.MaxPayload(), events.MinPayload)
 	}
 	return nil
 }

@@ -11,11 +11,13 @@ type gauge struct {
 	cheap     bool
 	strikes   int // slow rounds in a row
 	nextProbe time.Time
+	unclear   bool // the last probe was too short to tell a busy machine from a quick disk
 }
 
 const (
 	// A round of fewer messages says more of the network than of the disk.
-	probeSize = 32
+	probeSize     = 32
+	longProbeSize = 256
 	// No sync is as fast as cheapWrite. Between it and dearWrite, a busy machine may be the cause.
 	cheapWrite = 30 * time.Microsecond
 	dearWrite  = 100 * time.Microsecond
@@ -24,13 +26,15 @@ const (
 )
 
 func (g *gauge) singly(count, together int) int {
-	switch {
+	switch room := min(together, count-minAtomic); {
 	case count < minAtomic || g.cheap && count/together < 3*minAtomic:
 		return count
-	case together >= probeSize && count >= probeSize+minAtomic && !g.cheap && time.Now().After(g.nextProbe):
-		return probeSize
+	case g.cheap || room < probeSize || time.Now().Before(g.nextProbe):
+		return 0
+	case g.unclear:
+		return min(room, longProbeSize)
 	}
-	return 0
+	return probeSize
 }
 
 func (g *gauge) measure(count int, began time.Time) {
@@ -41,7 +45,7 @@ func (g *gauge) measure(count int, began time.Time) {
 	case each < cheapWrite:
 		g.cheap, g.strikes = true, 0
 	case !g.cheap || each > dearWrite:
-		g.strikes++
+		g.strikes, g.unclear = g.strikes+1, each <= dearWrite
 		g.cheap = g.cheap && g.strikes < 2
 		g.nextProbe = time.Now().Add(min(10*time.Millisecond<<min(g.strikes, 12), 30*time.Second))
 	}

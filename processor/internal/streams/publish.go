@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strconv"
@@ -122,7 +123,8 @@ func receive(ctx context.Context, msgs <-chan *nats.Msg, silence *time.Timer, pa
 }
 
 func parseAck(m *nats.Msg, ack *Ack) {
-	switch *ack = (Ack{}); {
+	switch *ack = (Ack{Seq: plainAck(m.Data)}); {
+	case ack.Seq != 0:
 	case IsNoResponder(m):
 		ack.Err = nats.ErrNoResponders
 	case json.Unmarshal(m.Data, ack) != nil || ack.Seq == 0 && ack.Refusal == nil:
@@ -130,6 +132,19 @@ func parseAck(m *nats.Msg, ack *Ack) {
 	case ack.Refusal != nil:
 		ack.Err = ack.Refusal
 	}
+}
+
+// plainAck returns the sequence of an ack that says nothing else, or 0. Nearly all are such, and
+// decoding one as JSON takes ten times as long.
+func plainAck(text []byte) uint64 {
+	rest, isAck := bytes.CutPrefix(text, []byte(`{"stream":"`))
+	_, rest, _ = bytes.Cut(rest, []byte(`"`))
+	rest, hasSeq := bytes.CutPrefix(rest, []byte(`,"seq":`))
+	digits, closed := bytes.CutSuffix(rest, []byte("}"))
+	if seq, err := strconv.ParseUint(string(digits), 10, 64); isAck && hasSeq && closed && err == nil {
+		return seq
+	}
+	return 0
 }
 
 // Singly returns how many of count messages had best be sent by [Publisher.Each], if at most

@@ -20,6 +20,8 @@ type Coder struct {
 	buf     []byte
 	reading bool
 	err     error
+	// recent is strings that were read, by length: most fields are the same in one record as in the next.
+	recent [32]string
 }
 
 // Writer returns a coder that appends to buf.
@@ -38,23 +40,37 @@ func (c *Coder) fail() { c.buf, c.err = nil, ErrMalformed }
 
 // Uint codes an unsigned varint.
 func (c *Coder) Uint(v *uint64) {
-	if !c.reading {
-		c.buf = binary.AppendUvarint(c.buf, *v)
-		return
+	if c.reading {
+		*v = c.read()
+	} else {
+		c.write(*v)
 	}
+}
+
+func (c *Coder) write(v uint64) {
+	if v < 0x80 {
+		c.buf = append(c.buf, byte(v))
+	} else {
+		c.buf = binary.AppendUvarint(c.buf, v)
+	}
+}
+
+func (c *Coder) read() uint64 {
 	value, size := binary.Uvarint(c.buf)
 	if size <= 0 {
 		c.fail()
-		return
+		return 0
 	}
-	*v, c.buf = value, c.buf[size:]
+	c.buf = c.buf[size:]
+	return value
 }
 
 // Int codes a signed integer as the varint of its two's complement.
 func Int[T ~int | ~int64](c *Coder, v *T) {
-	u := uint64(*v)
-	if c.Uint(&u); c.reading {
-		*v = T(u)
+	if c.reading {
+		*v = T(c.read())
+	} else {
+		c.write(uint64(*v))
 	}
 }
 
@@ -86,33 +102,51 @@ func (c *Coder) Time(v *time.Time) {
 
 // Bytes codes a length and that many bytes.
 func (c *Coder) Bytes(v *[]byte) {
-	if size := c.length(len(*v)); !c.reading {
-		c.buf = append(c.buf, *v...)
-	} else if size > 0 {
-		*v, c.buf = append([]byte(nil), c.buf[:size]...), c.buf[size:]
+	if c.reading {
+		*v = append([]byte(nil), c.take()...)
+		return
 	}
+	c.write(uint64(len(*v)))
+	c.buf = append(c.buf, *v...)
 }
 
 // String codes a length and that many bytes.
 func (c *Coder) String(v *string) {
-	if size := c.length(len(*v)); !c.reading {
+	if !c.reading {
+		c.write(uint64(len(*v)))
 		c.buf = append(c.buf, *v...)
-	} else {
-		*v, c.buf = string(c.buf[:size]), c.buf[size:]
+	} else if text := c.take(); len(text) > 0 {
+		recent := &c.recent[len(text)%len(c.recent)]
+		if *recent != string(text) {
+			*recent = string(text)
+		}
+		*v = *recent
 	}
 }
 
-// length refuses a count that the input is too short to back, before anything is allocated for it.
-func (c *Coder) length(n int) int {
-	if Int(c, &n); c.reading && (n < 0 || n > len(c.buf) || c.err != nil) {
+func (c *Coder) take() (taken []byte) {
+	size := c.count()
+	taken, c.buf = c.buf[:size], c.buf[size:]
+	return taken
+}
+
+// count refuses one that the input is too short to back, before anything is allocated for it.
+func (c *Coder) count() int {
+	n := c.read()
+	if n > uint64(len(c.buf)) {
 		c.fail()
 		return 0
 	}
-	return n
+	return int(n)
 }
 
 func slice[T any](c *Coder, items *[]T, code func(*Coder, *T)) {
-	n := c.length(len(*items))
+	n := len(*items)
+	if c.reading {
+		n = c.count()
+	} else {
+		c.write(uint64(n))
+	}
 	for i := 0; i < n && c.err == nil; i++ {
 		if c.reading {
 			*items = append(*items, *new(T))

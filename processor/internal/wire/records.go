@@ -21,8 +21,8 @@ const (
 )
 
 var newRecord = map[uint64]func() scheduler.Record{
-	tagProgress: func() scheduler.Record { return new(scheduler.Progress) },
-	tagResult:   func() scheduler.Record { return new(scheduler.Result) },
+	tagProgress: func() scheduler.Record { return &scheduler.Progress{Ticket: new(scheduler.Ticket)} },
+	tagResult:   func() scheduler.Record { return &scheduler.Result{Ticket: new(scheduler.Ticket)} },
 	tagPause:    func() scheduler.Record { return new(scheduler.Pause) },
 	tagResume:   func() scheduler.Record { return new(scheduler.Resume) },
 	tagLimit:    func() scheduler.Record { return new(scheduler.Limit) },
@@ -59,7 +59,7 @@ func (c *Coder) record(record scheduler.Record) {
 		c.progress(r)
 	case *scheduler.Result:
 		c.tag(tagResult)
-		c.ticket(&r.Ticket)
+		c.ticket(r.Ticket)
 		c.verdict(&r.Verdict)
 		c.String((*string)(&r.Outcome))
 		Int(c, &r.Attempts)
@@ -104,7 +104,7 @@ func (c *Coder) record(record scheduler.Record) {
 }
 
 func (c *Coder) progress(p *scheduler.Progress) {
-	c.ticket(&p.Ticket)
+	c.ticket(p.Ticket)
 	Int(c, &p.Attempt)
 	c.Bool(&p.Last)
 	c.Uint(&p.Fence)

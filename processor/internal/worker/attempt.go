@@ -66,19 +66,6 @@ type attempt struct {
 	ended     bool
 }
 
-// launch prefers a goroutine whose stack has already grown: growing one costs more than an empty task.
-func (w *Worker) launch(a *attempt) {
-	select {
-	case w.idle <- a:
-	default:
-		go func(idle <-chan *attempt) {
-			for ; a != nil; a = <-idle {
-				w.run(a)
-			}
-		}(w.idle)
-	}
-}
-
 func (w *Worker) run(a *attempt) {
 	// What stands if the handler ends its goroutine.
 	end := scheduler.End{Retry: true, Verdict: scheduler.Verdict{Code: scheduler.CodePanic, Message: "the handler called runtime.Goexit"}}
@@ -94,7 +81,7 @@ func (w *Worker) run(a *attempt) {
 		end = scheduler.End{Unspent: true, Delay: w.Lease.Beat(), Verdict: scheduler.Verdict{Code: scheduler.CodeInterrupted, Message: err.Error()}}
 		return
 	}
-	end = h.attempt(ctx, &a.Start, w.MaxResult())
+	end = h.attempt(ctx, &a.Start, w.MaxResult)
 }
 
 func (w *Worker) prepare(ctx context.Context, a *attempt) (h *Handler, err error) {
@@ -110,7 +97,7 @@ func (w *Worker) prepare(ctx context.Context, a *attempt) (h *Handler, err error
 	return &w.Handlers[i], context.Cause(ctx)
 }
 
-func (h *Handler) attempt(ctx context.Context, s *wire.Start, maxResult int) scheduler.End {
+func (h *Handler) attempt(ctx context.Context, s *wire.Start, maxResult func() int) scheduler.End {
 	if h.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, h.Timeout, ErrAttemptTimeout)

@@ -46,12 +46,12 @@ type Worker struct {
 	base     context.Context
 	outgoing wake.Signal
 	changed  wake.Signal
-	idle     chan *attempt // nil once the worker has stopped
+	runners  *runners
 
 	mu       sync.Mutex
 	held     map[uint64]*attempt // by fence
 	running  int
-	ends     []scheduler.End
+	ended    []*attempt // and not yet reported
 	beatDue  bool
 	epoch    uint64
 	serial   uint64
@@ -60,14 +60,16 @@ type Worker struct {
 	draining bool
 	released bool
 	stopping bool // no handler may run any more
+	stopped  bool
 }
 
 // New returns a worker whose handlers get the values of ctx, but not its end.
 func New(ctx context.Context, cfg Config) *Worker {
 	w := &Worker{
 		Config: cfg, born: time.Now(), base: context.WithoutCancel(ctx), held: map[uint64]*attempt{},
-		outgoing: wake.NewSignal(), changed: wake.NewSignal(), idle: make(chan *attempt),
+		outgoing: wake.NewSignal(), changed: wake.NewSignal(),
 	}
+	w.runners = newRunners(w.run)
 	w.expiry = time.AfterFunc(time.Hour, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -130,8 +132,8 @@ func (w *Worker) stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.expiry.Stop()
-	close(w.idle)
-	w.idle = nil
+	w.runners.dismiss()
+	w.stopped = true
 }
 
 func (w *Worker) flush() {
@@ -143,8 +145,12 @@ func (w *Worker) flush() {
 func (w *Worker) report() *wire.Report {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	r := &wire.Report{Worker: w.ID, Ends: w.ends}
-	if w.ends = nil; !w.beatDue {
+	r := &wire.Report{Worker: w.ID, Ends: make([]scheduler.End, len(w.ended))}
+	for i, a := range w.ended {
+		r.Ends[i] = a.end
+	}
+	clear(w.ended)
+	if w.ended = w.ended[:0]; !w.beatDue {
 		return r
 	}
 	w.beatDue, r.Ends = false, nil
@@ -166,7 +172,7 @@ func (w *Worker) Receive(o *wire.Orders) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// Late orders count as lost. Otherwise a start could come after its own settlement, and run again.
-	if w.idle == nil || o.Epoch < w.epoch || o.Epoch == w.epoch && o.Serial <= w.serial {
+	if w.stopped || o.Epoch < w.epoch || o.Epoch == w.epoch && o.Serial <= w.serial {
 		return
 	}
 	w.epoch, w.serial = o.Epoch, o.Serial
@@ -183,14 +189,12 @@ func (w *Worker) Receive(o *wire.Orders) {
 		}
 	}
 	for _, fence := range o.Settled {
-		if a := w.held[fence]; a != nil {
+		if a := w.held[fence]; a != nil && !a.ended {
 			a.interrupt(ErrInterrupted)
-			delete(w.held, fence)
 		}
+		delete(w.held, fence)
 	}
-	for _, a := range starts {
-		w.launch(a)
-	}
+	w.runners.launch(starts)
 	w.released = o.Released || w.released && len(starts) == 0
 	w.changed.Raise()
 }
@@ -243,10 +247,7 @@ func (w *Worker) finish(a *attempt, end scheduler.End) {
 	end.Seq, end.Fence = a.Seq, a.Fence
 	w.mu.Lock()
 	a.end, a.ended = end, true
-	if w.ends == nil {
-		w.ends = make([]scheduler.End, 0, min(w.running, 64))
-	}
-	w.ends = append(w.ends, end)
+	w.ended = append(w.ended, a)
 	w.running--
 	last := w.running == 0
 	w.mu.Unlock()
