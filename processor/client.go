@@ -123,7 +123,7 @@ func submit[Out any](ctx context.Context, c *Client, group string, s *client.Sub
 	if e.ID == "" {
 		e.ID = nuid.Next()
 	}
-	f := &Future[Out]{queue: c.core.Store.Queue}
+	f := new(Future[Out])
 	if err := c.core.Submit(&f.promise, group, s); err != nil {
 		return nil, err
 	}

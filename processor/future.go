@@ -12,10 +12,7 @@ import (
 )
 
 // Future is a task's result to come. It is safe for concurrent use. Giving up a wait leaves the task alone.
-type Future[T any] struct {
-	promise client.Promise
-	queue   subjects.Queue
-}
+type Future[T any] struct{ promise client.Promise }
 
 // ID is the task's id.
 func (f *Future[T]) ID() string { return f.promise.ID }
@@ -39,7 +36,7 @@ func (f *Future[T]) Accepted(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return newResult(f.queue, r).Err()
+	return newResult(f.promise.Queue(), r).Err()
 }
 
 // Await waits for the task's output. Any outcome but success is a [*TaskError].
@@ -50,7 +47,7 @@ func (f *Future[T]) Await(ctx context.Context) (T, error) {
 		return value, err
 	}
 	if r.Outcome != scheduler.Succeeded {
-		return value, newResult(f.queue, r).Err()
+		return value, newResult(f.promise.Queue(), r).Err()
 	}
 	err = decode(Output{r.ContentType, r.Output}, &value)
 	return value, err
@@ -62,11 +59,11 @@ func (f *Future[T]) Result(ctx context.Context) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newResult(f.queue, r), nil
+	return newResult(f.promise.Queue(), r), nil
 }
 
 func (f *Future[T]) wait(ctx context.Context) (*scheduler.Result, error) {
-	if inHandler(ctx, f.queue) {
+	if inHandler(ctx, f.promise.Queue()) {
 		return nil, ErrWouldDeadlock
 	}
 	return f.promise.Result(ctx)
@@ -102,7 +99,7 @@ func attach[T any](ctx context.Context, c *Client, group, id string) (*Future[T]
 }
 
 func follow[T any](c *Client, ref wire.Ref, r *scheduler.Result) (*Future[T], error) {
-	f := &Future[T]{queue: c.core.Store.Queue}
+	f := new(Future[T])
 	if err := c.core.Follow(&f.promise, ref, r); err != nil {
 		return nil, err
 	}

@@ -38,14 +38,18 @@ func (q Queue) JournalStream() string { return string(q) + "_journal" }
 func (q Queue) ResultStream() string { return string(q) + "_results" }
 
 // Submit is where a task of the group is published. The empty group has no order.
-func (q Queue) Submit(group string) string { return withGroup(string(q)+".submit", group) }
+func (q Queue) Submit(group string) string {
+	return string(q) + ".submit" + dot(group) + EscapeGroup(group)
+}
 
 // Call is where a request stores a task of the group and is answered with its result.
-func (q Queue) Call(group string) string { return withGroup(string(q)+".call", group) }
+func (q Queue) Call(group string) string {
+	return string(q) + ".call" + dot(group) + EscapeGroup(group)
+}
 
 // Result is where the result of a task is published. The outcome may be "*".
 func (q Queue) Result(outcome, id, group string) string {
-	return withGroup(string(q)+".result."+outcome+"."+EscapeID(id), group)
+	return string(q) + ".result." + outcome + "." + EscapeID(id) + dot(group) + EscapeGroup(group)
 }
 
 // Results matches every result with the outcome, which may be "*".
@@ -66,9 +70,10 @@ func (q Queue) Group(subject string) (string, error) {
 	return ParseGroup(spelled)
 }
 
-func withGroup(subject, group string) string {
+// dot is what stands before a group in a subject.
+func dot(group string) string {
 	if group == "" {
-		return subject
+		return ""
 	}
-	return subject + "." + EscapeGroup(group)
+	return "."
 }

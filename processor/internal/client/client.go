@@ -85,7 +85,8 @@ type Submission struct {
 
 // Submit buffers a task. The promise must be new; it is a parameter so that a future can hold it.
 func (c *Client) Submit(p *Promise, group string, s *Submission) error {
-	*p = Promise{client: c, Group: group, ID: s.Event.ID, task: s, size: s.Event.Size(), untracked: s.Untracked, deadline: s.Event.Time(events.ExpiryTime)}
+	*p = Promise{client: c, Group: group, ID: s.Event.ID, task: s, size: s.Event.Size(), untracked: s.Untracked}
+	deadline := s.Event.Time(events.ExpiryTime)
 	if limit := int(c.maxPayload.Load()); limit > 0 && len(s.Event.Data) > limit {
 		return fmt.Errorf("task is %w: its data is %d bytes, and the server's max_payload is %d", ErrTooLarge, len(s.Event.Data), limit)
 	}
@@ -99,8 +100,8 @@ func (c *Client) Submit(p *Promise, group string, s *Submission) error {
 	}
 	c.buffer = append(c.buffer, p)
 	c.unsent, c.unsentBytes, c.submitted = c.unsent+1, c.unsentBytes+p.size, c.submitted+1
-	if !p.deadline.IsZero() && !p.untracked {
-		left := time.Until(p.deadline)
+	if !deadline.IsZero() && !p.untracked {
+		left := time.Until(deadline)
 		if left <= 0 {
 			left = streams.RequestTimeout // time to be stored: it may repeat a task that finished in time
 		}

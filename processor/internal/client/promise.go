@@ -7,6 +7,7 @@ import (
 
 	"github.com/jetlane/jetlane/processor/internal/scheduler"
 	"github.com/jetlane/jetlane/processor/internal/wire"
+	"github.com/jetlane/jetlane/subjects"
 )
 
 // expirySlack gives the dispatcher time to expire the tasks that it has in memory unasked.
@@ -19,19 +20,18 @@ type Promise struct {
 	client    *Client
 	task      *Submission // until it is stored
 	size      int
-	deadline  time.Time
 	timer     *time.Timer
+	abort     scheduler.Outcome
 	sending   bool
 	untracked bool
 	watch     bool // the task's own inbox is someone else's
-	abort     scheduler.Outcome
 
-	seq       uint64
 	duplicate bool
 	repeat    bool // a duplicate, and not through this client's own resend
-	since     time.Time
-	twin      *Promise // for the same sequence
 	resolved  bool
+	seq       uint64
+	turn      int      // the client's count of turns when it was stored
+	twin      *Promise // for the same sequence
 	result    *scheduler.Result
 	err       error
 
@@ -88,6 +88,9 @@ func (p *Promise) Stored(ctx context.Context) (seq uint64, duplicate bool, err e
 	}
 	return p.seq, p.duplicate, nil
 }
+
+// Queue is the task's.
+func (p *Promise) Queue() subjects.Queue { return p.client.Store.Queue }
 
 // Seq is 0 until the task is stored.
 func (p *Promise) Seq() uint64 {

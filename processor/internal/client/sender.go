@@ -33,7 +33,6 @@ type sender struct {
 // A parcel is a task on its way.
 type parcel struct {
 	*Promise
-	msg     *nats.Msg
 	doubted time.Time // when it was first sent with no clear answer
 }
 
@@ -57,7 +56,7 @@ func (s *sender) run(ctx context.Context) {
 			bytes += p.size
 		}
 		count := len(batch)
-		s.send(ctx, s.pack(batch))
+		s.send(ctx, s.address(batch))
 		s.mu.Lock()
 		s.unsent, s.unsentBytes, s.early = s.unsent-count, s.unsentBytes-bytes, nil
 		s.progress.Broadcast()
@@ -82,25 +81,34 @@ func (s *sender) take() (batch []*parcel) {
 	return batch
 }
 
-// pack drops the tasks that ended in the buffer, and makes messages of the others. Nobody else
-// resolves a promise that is being sent, so it needs no lock.
-func (s *sender) pack(batch []*parcel) []*parcel {
+// address drops the tasks that ended in the buffer, and gives the others the client's inbox. Nobody
+// else resolves a promise that is being sent, so it needs no lock.
+func (s *sender) address(batch []*parcel) []*parcel {
 	batch = slices.DeleteFunc(batch, func(p *parcel) bool { return p.resolved })
-	msgs := s.publisher.Messages(len(batch))
-	for i, p := range batch {
+	inbox := []events.Attribute{{Name: events.ReplyTo, Value: s.inbox}}
+	for _, p := range batch {
 		e := &p.task.Event
-		if p.watch = e.Get(events.ReplyTo) != ""; !p.watch && !p.task.Untracked {
+		switch p.watch = e.Get(events.ReplyTo) != ""; {
+		case p.watch || p.task.Untracked:
+		case len(e.Attributes) == 0:
+			e.Attributes = inbox
+		default:
 			e.Set(events.ReplyTo, s.inbox)
 		}
-		p.msg = msgs[i]
-		p.msg.Subject, p.msg.Data = s.Store.Queue.Submit(p.Group), e.Message(p.msg.Header, p.msg.Data, p.task.Marshaled)
-		id := p.task.MessageID
-		if id == "" {
-			id = messageID(p.msg.Subject, e)
-		}
-		p.msg.Header[jetstream.MsgIDHeader] = []string{id}
 	}
 	return batch
+}
+
+func (s *sender) drafter(batch []*parcel) streams.Drafter {
+	return func(i int, d *streams.Draft) {
+		task := batch[i].task
+		d.Subject, d.Data = s.Store.Queue.Submit(batch[i].Group), task.Event.Message(d.Header, d.Data, task.Marshaled)
+		id := task.MessageID
+		if id == "" {
+			id = messageID(d.Subject, &task.Event)
+		}
+		d.Set(jetstream.MsgIDHeader, id)
+	}
 }
 
 func messageID(subject string, e *events.Event) string {
@@ -110,7 +118,7 @@ func messageID(subject string, e *events.Event) string {
 		identity = append(identity, part...)
 	}
 	sum := sha256.Sum256(identity)
-	return hex.EncodeToString(sum[:16])
+	return string(hex.AppendEncode(scratch[:0], sum[:16]))
 }
 
 func (s *sender) send(ctx context.Context, batch []*parcel) {
@@ -134,23 +142,15 @@ func (s *sender) sendSingly(ctx context.Context, batch, behind []*parcel) {
 	}
 }
 
-func messages(batch []*parcel) []*nats.Msg {
-	msgs := make([]*nats.Msg, len(batch))
-	for i, p := range batch {
-		msgs[i] = p.msg
-	}
-	return msgs
-}
-
 func (s *sender) sendAtomic(ctx context.Context, batch []*parcel) (stored bool) {
 	sent := time.Now()
-	first, err := s.publisher.Atomic(ctx, messages(batch))
+	first, err := s.publisher.Atomic(ctx, len(batch), s.drafter(batch))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, p := range batch {
 		if err == nil {
 			s.unheard = time.Time{}
-			s.accept(p.Promise, first+uint64(i), false, sent)
+			s.accept(p.Promise, first+uint64(i), false)
 		} else if isDoubtful(err) {
 			p.doubted = sent
 		}
@@ -168,7 +168,7 @@ func (s *sender) sendRound(ctx context.Context, batch []*parcel) (rest []*parcel
 	if slices.ContainsFunc(round, s.isTooLate) || s.Store.Connected() != nil || ctx.Err() != nil {
 		return batch, true
 	}
-	acks := s.publisher.Each(ctx, messages(round), streams.RequestTimeout)
+	acks := s.publisher.Each(ctx, len(round), s.drafter(round), streams.RequestTimeout)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, p := range round {
@@ -176,7 +176,7 @@ func (s *sender) sendRound(ctx context.Context, batch []*parcel) (rest []*parcel
 		case err == nil:
 			s.unheard = time.Time{}
 			p.repeat = acks[i].Duplicate && p.doubted.IsZero()
-			s.accept(p.Promise, acks[i].Seq, acks[i].Duplicate, sent)
+			s.accept(p.Promise, acks[i].Seq, acks[i].Duplicate)
 		case streams.IsRefusal(err):
 			s.fail(p, s.explain(err, p), batch)
 		case !isDoubtful(err) && s.unheard.IsZero():
@@ -195,15 +195,15 @@ func unsettled(batch []*parcel) []*parcel {
 }
 
 func (s *sender) distinctPrefix(batch []*parcel) int {
-	for i, p := range batch {
-		if s.seen[p.Group] {
-			batch = batch[:i]
-			break
-		}
-		s.seen[p.Group] = p.Group != ""
+	if len(batch) == 1 {
+		return 1
 	}
-	for _, p := range batch { // clear would cost as much as the largest batch there ever was
-		delete(s.seen, p.Group)
+	defer clear(s.seen)
+	for i, p := range batch {
+		known := len(s.seen)
+		if s.seen[p.Group] = true; len(s.seen) == known && p.Group != "" {
+			return i
+		}
 	}
 	return len(batch)
 }
@@ -251,7 +251,9 @@ func (s *sender) prepareResend(ctx context.Context, batch []*parcel) []*parcel {
 func (s *sender) explain(refusal error, p *parcel) error {
 	switch {
 	case streams.IsTooLarge(refusal):
-		return fmt.Errorf("task is %w at %d bytes; the server's max_payload is %d: %w", ErrTooLarge, p.msg.Size(), s.maxPayload.Load(), refusal)
+		sent := streams.NewDraft()
+		s.drafter([]*parcel{p})(0, sent)
+		return fmt.Errorf("task is %w at %d bytes; the server's max_payload is %d: %w", ErrTooLarge, sent.Size(), s.maxPayload.Load(), refusal)
 	case streams.IsFull(refusal):
 		return fmt.Errorf("%w: %w", ErrQueueFull, refusal)
 	}

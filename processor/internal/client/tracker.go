@@ -26,6 +26,7 @@ type tracking struct {
 	early    map[uint64]*scheduler.Result // results that outran their task's ack
 	urgent   []uint64                     // to ask about at once
 	round    []uint64                     // to ask about in turn
+	turns    int
 	aborts   []*Promise
 	aborting int
 }
@@ -42,13 +43,13 @@ func (c *Client) Follow(p *Promise, ref wire.Ref, r *scheduler.Result) error {
 		p.seq = r.Seq
 		p.resolve(r, nil)
 	default:
-		c.accept(p, ref.Seq, false, time.Now())
+		c.accept(p, ref.Seq, false)
 	}
 	return nil
 }
 
-func (c *Client) accept(p *Promise, seq uint64, duplicate bool, now time.Time) {
-	p.seq, p.duplicate, p.since, p.task = seq, duplicate, now, nil
+func (c *Client) accept(p *Promise, seq uint64, duplicate bool) {
+	p.seq, p.duplicate, p.turn, p.task = seq, duplicate, c.turns, nil
 	p.watch = p.watch || duplicate
 	release(&p.accepted)
 	if p.abort != "" {
@@ -150,15 +151,14 @@ func (c *Client) track(ctx context.Context) {
 func (c *Client) takeTurn(all bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.urgent) >= maxRefs && !all {
+	if c.turns++; len(c.urgent) >= maxRefs && !all {
 		return
 	}
 	if len(c.round) == 0 || all {
 		// In the map's order, few of those in one question are just about to finish.
 		c.round = nil
-		old := time.Now().Add(-askInterval)
 		for seq, p := range c.pending.all {
-			if all || p.since.Before(old) {
+			if all || p.turn < c.turns-1 {
 				c.round = append(c.round, seq)
 			}
 		}

@@ -109,11 +109,9 @@ func (w *Writer) Snapshot(ctx context.Context, records []scheduler.Record) (begi
 }
 
 func (w *Writer) append(ctx context.Context, entry []byte) error {
-	msg := &nats.Msg{Subject: w.store.JournalSubject(), Header: nats.Header{}, Data: entry}
-	streams.After(msg, w.Last)
 	sent := time.Now()
 	for {
-		stored, err := w.try(ctx, msg)
+		stored, err := w.try(ctx, entry)
 		if stored {
 			w.Last, w.Sent, w.Bytes = w.Last+1, sent, w.Bytes+len(entry)
 			return nil
@@ -130,23 +128,27 @@ func (w *Writer) append(ctx context.Context, entry []byte) error {
 var ErrFull = errors.New("the journal is full; raise the queue's max bytes")
 
 // try reads back after any failure, since a write that succeeded can time out or be refused as a repeat.
-func (w *Writer) try(ctx context.Context, msg *nats.Msg) (stored bool, err error) {
+func (w *Writer) try(ctx context.Context, entry []byte) (stored bool, err error) {
 	if err := w.store.Connected(); err != nil {
 		return false, err
 	}
-	ack := w.publisher.Each(ctx, []*nats.Msg{msg}, w.patience)[0]
+	subject := w.store.JournalSubject()
+	ack := w.publisher.Each(ctx, 1, func(_ int, d *streams.Draft) {
+		d.Subject, d.Data = subject, entry
+		d.After(w.Last)
+	}, w.patience)[0]
 	if ack.Err == nil {
 		return true, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, w.patience)
 	defer cancel()
-	last, err := w.store.Journal.Last(ctx, msg.Subject)
+	last, err := w.store.Journal.Last(ctx, subject)
 	switch {
 	case err != nil:
 		return false, err
 	case last == nil && !streams.IsConflict(ack.Err):
 		return false, ack.Err
-	case last != nil && last.Seq == w.Last+1 && bytes.Equal(last.Data, msg.Data):
+	case last != nil && last.Seq == w.Last+1 && bytes.Equal(last.Data, entry):
 		return true, nil
 	case last == nil || last.Seq != w.Last:
 		return false, ErrDeposed

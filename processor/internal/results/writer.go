@@ -3,6 +3,7 @@ package results
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -21,8 +22,6 @@ const (
 	// headerRoom is for the headers of a condition and a batch.
 	headerRoom = 160
 )
-
-var structured = []string{events.Structured}
 
 // Position is where the results stream ends.
 type Position struct {
@@ -59,7 +58,16 @@ type writer struct {
 	store     *streams.Store
 	publisher *streams.Publisher
 	log       *slog.Logger
+	source    string
 	end       *Position // nil after a failure
+	items     []item
+}
+
+// An item is a message to store: a result with its number, or else an input.
+type item struct {
+	result *scheduler.Result
+	number uint64
+	input  *nats.Msg
 }
 
 // write stores some of the results that follow a number, and returns the number that the stream has reached.
@@ -76,38 +84,49 @@ func (w *writer) write(ctx context.Context, batch []*scheduler.Result, before ui
 		return end.Number, nil
 	}
 	w.end, copied = nil, before
-	msgs, source := w.publisher.Messages(min(2*len(batch), streams.MaxBatch)), events.Source(w.store.Queue)
-	count, bytes := 0, 0
+	defer func() { clear(w.items) }()
+	w.items = w.items[:0]
+	bytes := 0
 	for i, r := range batch {
 		withInput := r.Outcome == scheduler.Failed && (i > 0 || !end.HasInput)
-		if count == len(msgs) || withInput && count+1 == len(msgs) || bytes >= streams.MaxBatchBytes {
+		if room := streams.MaxBatch - len(w.items); room == 0 || withInput && room == 1 || bytes >= streams.MaxBatchBytes {
 			break
 		}
 		if withInput {
-			if err := w.fillInput(ctx, msgs[count], r); err != nil {
+			input, err := w.input(ctx, r)
+			if err != nil {
 				return 0, err
 			}
-			count, bytes = count+1, bytes+len(msgs[count].Data)
+			w.items, bytes = append(w.items, item{input: input}), bytes+len(input.Data)
 		}
 		copied++
-		m := msgs[count]
-		m.Subject, m.Data = w.store.Queue.Result(string(r.Outcome), r.ID, r.Group), events.AppendResult(m.Data, source, r)
-		m.Header["Content-Type"], m.Header[numberHeader] = structured, []string{strconv.FormatUint(copied, 10)}
-		count, bytes = count+1, bytes+len(m.Data)
+		w.items, bytes = append(w.items, item{result: r, number: copied}), bytes+Weight(r)
 	}
-	if err := w.publisher.Chain(ctx, msgs[:count], end.Last); err != nil {
+	if err := w.publisher.Chain(ctx, len(w.items), w.draft, end.Last); err != nil {
 		return 0, err
 	}
-	w.end = &Position{Last: end.Last + uint64(count), Number: copied}
+	w.end = &Position{Last: end.Last + uint64(len(w.items)), Number: copied}
 	return copied, nil
 }
 
-func (w *writer) fillInput(ctx context.Context, m *nats.Msg, r *scheduler.Result) error {
+func (w *writer) draft(i int, d *streams.Draft) {
+	if m := w.items[i].input; m != nil {
+		d.Subject, d.Data = m.Subject, m.Data
+		maps.Copy(d.Header, m.Header)
+		return
+	}
+	r := w.items[i].result
+	d.Subject, d.Data = w.store.Queue.Result(string(r.Outcome), r.ID, r.Group), events.AppendResult(d.Data, w.source, r)
+	d.Set("Content-Type", events.Structured)
+	d.Set(numberHeader, strconv.FormatUint(w.items[i].number, 10))
+}
+
+func (w *writer) input(ctx context.Context, r *scheduler.Result) (*nats.Msg, error) {
 	task, err := w.store.Tasks.Get(ctx, r.Seq)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	m.Subject = w.store.InputSubject(strconv.FormatUint(r.Seq, 10))
+	m := nats.NewMsg(w.store.InputSubject(strconv.FormatUint(r.Seq, 10)))
 	if task != nil && task.Stored.Equal(r.Stored) {
 		for key, values := range task.Header {
 			if events.IsEventHeader(key) {
@@ -117,10 +136,10 @@ func (w *writer) fillInput(ctx context.Context, m *nats.Msg, r *scheduler.Result
 		m.Data = task.Data
 		const maxHeader = 63 << 10
 		if size := m.Size() - len(m.Subject); size <= min(w.store.MaxPayload(), w.store.JournalBytes())-headerRoom-len(m.Subject) && size-len(m.Data) <= maxHeader {
-			return nil
+			return m, nil
 		}
 		w.log.Warn("a failed task is too large to keep, and can be retried only until it is purged", "group", r.Group, "id", r.ID)
 	}
 	m.Header, m.Data = nats.Header{absentHeader: {"true"}}, nil
-	return nil
+	return m, nil
 }
