@@ -56,7 +56,7 @@ func New(cfg Config) (*Client, error) {
 		Config: cfg, inbox: cfg.Store.Conn.NewInbox() + wire.BatchInbox, sendNow: wake.NewSignal(), askNow: wake.NewSignal(),
 		tracking: tracking{pending: table{}},
 	}
-	publisher, err := cfg.Store.NewPublisher()
+	publisher, err := cfg.Store.NewPublisher(streams.RequestTimeout)
 	if err != nil {
 		return nil, err
 	}

@@ -168,7 +168,7 @@ func (s *sender) sendRound(ctx context.Context, batch []*parcel) (rest []*parcel
 	if slices.ContainsFunc(round, s.isTooLate) || s.Store.Connected() != nil || ctx.Err() != nil {
 		return batch, true
 	}
-	acks := s.publisher.Each(ctx, len(round), s.drafter(round), streams.RequestTimeout)
+	acks := s.publisher.Each(ctx, len(round), s.drafter(round))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, p := range round {

@@ -19,6 +19,7 @@ import (
 	"github.com/jetlane/jetlane/processor/internal/journal"
 	"github.com/jetlane/jetlane/processor/internal/results"
 	"github.com/jetlane/jetlane/processor/internal/scheduler"
+	"github.com/jetlane/jetlane/processor/internal/wake"
 	"github.com/jetlane/jetlane/processor/internal/wire"
 )
 
@@ -45,6 +46,7 @@ type Dispatcher struct {
 	end       context.CancelCauseFunc
 	helpers   sync.WaitGroup
 	canceling singleflight.Group
+	nudge     wake.Signal // by the copier and the clock
 	inbox     chan func()
 	arrivals  chan []events.Message
 	appends   chan *batch
@@ -66,7 +68,7 @@ type Dispatcher struct {
 func newDispatcher(cfg *Config, workers courier, sched *scheduler.Scheduler, w *journal.Writer, copier *results.Copier) *Dispatcher {
 	d := &Dispatcher{
 		Config: cfg, workers: workers, since: time.Now(), journal: w, copier: copier, janitor: janitor.New(cfg.Store, copier, cfg.Log),
-		inbox: make(chan func(), 256), arrivals: make(chan []events.Message, 1), appends: make(chan *batch, 1), appended: make(chan *batch, 1),
+		nudge: copier.Moved(), inbox: make(chan func(), 256), arrivals: make(chan []events.Message, 1), appends: make(chan *batch, 1), appended: make(chan *batch, 1),
 		sched: sched, now: time.Now(), gathering: new(batch), watchers: map[uint64]*watchers{}, alarms: newAlarms(),
 		ledger: ledger{sent: w.Sent, changed: true},
 		roster: roster{epoch: w.Epoch, members: map[string]*member{}},
@@ -139,12 +141,14 @@ func (d *Dispatcher) post(f func()) {
 	}
 }
 
+// loop selects on few channels, and on no timer's: it does so several times for each task that comes alone.
 func (d *Dispatcher) loop(stop <-chan struct{}) {
-	ticker := time.NewTicker(d.Lease.Beat() / 4)
-	defer ticker.Stop()
-	alarm, alarmAt := time.NewTimer(0), time.Time{}
+	interval := d.Lease.Beat() / 4
+	tickAt := time.Now().Add(interval)
+	alarm, alarmAt := time.AfterFunc(0, d.nudge.Raise), d.now
 	defer alarm.Stop()
-	for {
+	defer context.AfterFunc(d.ctx, d.nudge.Raise)()
+	for d.ctx.Err() == nil {
 		var arrivals <-chan []events.Message
 		if d.sched.Hungry() && !d.crowded() {
 			arrivals = d.arrivals
@@ -159,25 +163,25 @@ func (d *Dispatcher) loop(stop <-chan struct{}) {
 		case b := <-d.appended:
 			d.readClock()
 			d.publish(b)
-		case <-ticker.C:
+		case <-d.nudge:
 			d.readClock()
-			d.tick()
-		case <-d.copier.Moved():
-			d.readClock()
-		case <-alarm.C:
-			d.readClock()
-			alarmAt = time.Time{}
 		case <-stop:
-			return
-		case <-d.ctx.Done():
 			return
 		}
 		for range len(d.inbox) {
 			(<-d.inbox)()
 		}
-		if wake := d.plan(); !wake.IsZero() && (alarmAt.IsZero() || wake.Before(alarmAt)) {
-			alarm.Reset(wake.Sub(d.now))
-			alarmAt = wake
+		if !d.now.Before(tickAt) {
+			tickAt = d.now.Add(interval)
+			d.tick()
+		}
+		wait := tickAt.Sub(d.now)
+		if due := d.plan(); !due.IsZero() {
+			wait = min(wait, due.Sub(d.now))
+		}
+		if at := d.now.Add(wait); at.Before(alarmAt) || !alarmAt.After(d.now) {
+			alarm.Reset(wait)
+			alarmAt = at
 		}
 		d.commit()
 	}
@@ -196,7 +200,7 @@ func (d *Dispatcher) tick() {
 }
 
 // plan gathers the scheduler's decisions, and returns when it next wants to make some.
-func (d *Dispatcher) plan() (wake time.Time) {
+func (d *Dispatcher) plan() time.Time {
 	d.sched.SetStalled(d.stalled())
 	for {
 		plan := d.sched.Plan()

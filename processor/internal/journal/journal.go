@@ -68,8 +68,9 @@ type Writer struct {
 
 // NewWriter returns a writer that goes on from an entry. It must be closed.
 func NewWriter(store *streams.Store, h Header, last uint64, lease wire.Lease) (*Writer, error) {
-	publisher, err := store.NewPublisher()
-	return &Writer{Header: h, Last: last, store: store, publisher: publisher, patience: max(lease.Beat(), streams.RequestTimeout/4)}, err
+	patience := max(lease.Beat(), streams.RequestTimeout/4)
+	publisher, err := store.NewPublisher(patience)
+	return &Writer{Header: h, Last: last, store: store, publisher: publisher, patience: patience}, err
 }
 
 // Close releases the writer, not the lease.
@@ -136,7 +137,7 @@ func (w *Writer) try(ctx context.Context, entry []byte) (stored bool, err error)
 	ack := w.publisher.Each(ctx, 1, func(_ int, d *streams.Draft) {
 		d.Subject, d.Data = subject, entry
 		d.After(w.Last)
-	}, w.patience)[0]
+	})[0]
 	if ack.Err == nil {
 		return true, nil
 	}

@@ -38,7 +38,7 @@ type Query struct {
 // for each second without any. It ends with an error, after which the caller may follow again.
 func (s Stream) Follow(ctx context.Context, q Query) iter.Seq2[[]events.Message, error] {
 	return func(yield func([]events.Message, error) bool) {
-		f := follower{stream: s, name: readerPrefix + nuid.Next(), inbox: s.store.Conn.NewInbox(), msgs: make(chan *nats.Msg, pullCount+16)}
+		f := follower{stream: s, name: readerPrefix + nuid.Next()}
 		if err := f.run(ctx, q, func(batch []events.Message) bool { return yield(batch, nil) }); err != nil {
 			yield(nil, fmt.Errorf("reading stream %s: %w", s.Name, err))
 		}
@@ -76,20 +76,18 @@ func (s Stream) Scan(ctx context.Context, q Query, last uint64) iter.Seq2[*event
 
 // A follower has one pull out at a time, so it can tell at each pull's end whether a message was lost.
 type follower struct {
-	stream   Stream
-	name     string
-	inbox    string
-	msgs     chan *nats.Msg
+	stream Stream
+	name   string
+	*listener
 	pulls    int
 	received uint64
 }
 
-func (f *follower) run(ctx context.Context, q Query, yield func([]events.Message) bool) error {
-	sub, err := f.stream.store.Conn.ChanSubscribe(f.inbox+".*", f.msgs)
-	if err != nil {
+func (f *follower) run(ctx context.Context, q Query, yield func([]events.Message) bool) (err error) {
+	if f.listener, err = f.stream.store.listen(pullCount+16, 2*pullExpiry); err != nil {
 		return err
 	}
-	defer func() { _ = sub.Unsubscribe() }()
+	defer f.close()
 	defer f.stream.DeleteConsumer(f.name)
 	_, err = f.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		Name: f.name, FilterSubject: q.Filter, HeadersOnly: q.HeadersOnly,
@@ -103,15 +101,13 @@ func (f *follower) run(ctx context.Context, q Query, yield func([]events.Message
 
 func (f *follower) pull(ctx context.Context, yield func([]events.Message) bool) (more bool, err error) {
 	f.pulls++
-	inbox := f.inbox + "." + strconv.Itoa(f.pulls)
+	inbox := f.inbox + strconv.Itoa(f.pulls)
 	if err := f.stream.Pull(f.name, inbox, pullCount, max(pullBytes, 2*f.stream.store.MaxPayload()), pullExpiry); err != nil {
 		return false, err
 	}
-	silence := time.NewTimer(2 * pullExpiry)
-	defer silence.Stop()
 	var batch []events.Message
 	for due := pullCount; due > 0; {
-		m := receive(ctx, f.msgs, silence, 2*pullExpiry)
+		m := f.next(ctx)
 		if m == nil {
 			return false, cmp.Or(ctx.Err(), errBrokenFeed)
 		}

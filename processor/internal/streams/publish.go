@@ -21,25 +21,22 @@ const (
 // which could reorder them.
 type Publisher struct {
 	store   *Store
-	inbox   string
-	sub     *nats.Subscription
-	acks    chan *nats.Msg
+	acks    *listener
 	sent    int
 	gauge   gauge
 	draft   *Draft
 	results []Ack
 }
 
-// NewPublisher returns a publisher, which must be closed.
-func (s *Store) NewPublisher() (*Publisher, error) {
-	p := &Publisher{store: s, inbox: s.Conn.NewInbox() + ".", acks: make(chan *nats.Msg, 2*MaxBatch), draft: NewDraft()}
-	var err error
-	p.sub, err = s.Conn.ChanSubscribe(p.inbox+"*", p.acks)
-	return p, err
+// NewPublisher returns a publisher, which must be closed. It gives up on single writes when no
+// answer has come for as long as its patience.
+func (s *Store) NewPublisher(patience time.Duration) (*Publisher, error) {
+	acks, err := s.listen(2*MaxBatch, patience)
+	return &Publisher{store: s, acks: acks, draft: NewDraft()}, err
 }
 
 // Close ends the publisher's subscription.
-func (p *Publisher) Close() { _ = p.sub.Unsubscribe() }
+func (p *Publisher) Close() { p.acks.close() }
 
 func (p *Publisher) message(fill Drafter, i int) *nats.Msg {
 	p.draft.blank()
@@ -47,9 +44,9 @@ func (p *Publisher) message(fill Drafter, i int) *nats.Msg {
 	return &p.draft.Msg
 }
 
-// Each sends count messages together. The server judges each by itself. It gives up when no answer
-// has come for the given time. The acks are valid until the publisher's next call.
-func (p *Publisher) Each(ctx context.Context, count int, fill Drafter, patience time.Duration) []Ack {
+// Each sends count messages together. The server judges each by itself.
+// The acks are valid until the publisher's next call.
+func (p *Publisher) Each(ctx context.Context, count int, fill Drafter) []Ack {
 	defer p.gauge.measure(count, time.Now())
 	p.results = slices.Grow(p.results[:0], count)[:count]
 	acks, first, due := p.results, p.sent, 0
@@ -57,41 +54,24 @@ func (p *Publisher) Each(ctx context.Context, count int, fill Drafter, patience 
 	var digits [20]byte
 	for i := range acks {
 		m := p.message(fill, i)
-		m.Reply = p.inbox + string(strconv.AppendInt(digits[:0], int64(first+i), 10))
+		m.Reply = p.acks.inbox + string(strconv.AppendInt(digits[:0], int64(first+i), 10))
 		if acks[i] = (Ack{Err: p.store.Conn.PublishMsg(m)}); acks[i].Err == nil {
 			acks[i] = Ack{Err: nats.ErrTimeout, due: true}
 			due++
 		}
 	}
-	silence := time.NewTimer(patience)
-	defer silence.Stop()
 	for due > 0 {
-		m := receive(ctx, p.acks, silence, patience)
+		m := p.acks.next(ctx)
 		if m == nil {
 			break
 		}
-		n, _ := strconv.Atoi(strings.TrimPrefix(m.Subject, p.inbox))
+		n, _ := strconv.Atoi(strings.TrimPrefix(m.Subject, p.acks.inbox))
 		if i := n - first; i >= 0 && i < len(acks) && acks[i].due {
 			parseAck(m, &acks[i])
 			due--
 		}
 	}
 	return acks
-}
-
-// receive returns nil if the context ends, or nothing comes for a time.
-func receive(ctx context.Context, msgs <-chan *nats.Msg, silence *time.Timer, patience time.Duration) *nats.Msg {
-	if len(msgs) > 0 {
-		return <-msgs // far cheaper than the select
-	}
-	silence.Reset(patience)
-	select {
-	case m := <-msgs:
-		return m
-	case <-silence.C:
-	case <-ctx.Done():
-	}
-	return nil
 }
 
 // Singly returns how many of count messages had best be sent by [Publisher.Each], if at most
@@ -147,5 +127,5 @@ func (p *Publisher) link(ctx context.Context, count int, fill Drafter, last uint
 			return err
 		}
 	}
-	return p.Each(ctx, 1, func(_ int, d *Draft) { linked(count-1, d) }, RequestTimeout)[0].Err
+	return p.Each(ctx, 1, func(_ int, d *Draft) { linked(count-1, d) })[0].Err
 }
