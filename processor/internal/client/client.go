@@ -141,7 +141,7 @@ func (c *Client) failAll(err error) {
 		p.resolve(nil, fmt.Errorf("the task was not sent: %w", err))
 		c.unsent, c.unsentBytes = c.unsent-1, c.unsentBytes-p.size
 	}
-	for seq := range c.pending.all {
+	for seq := range c.pending.sequences {
 		c.settle(seq, nil, err)
 	}
 	c.buffer, c.aborts = nil, nil

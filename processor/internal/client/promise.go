@@ -30,7 +30,6 @@ type Promise struct {
 	repeat    bool // a duplicate, and not through this client's own resend
 	resolved  bool
 	seq       uint64
-	turn      int      // the client's count of turns when it was stored
 	twin      *Promise // for the same sequence
 	result    *scheduler.Result
 	err       error

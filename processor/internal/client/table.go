@@ -29,10 +29,10 @@ func (t table) swap(seq uint64, p *Promise) (old *Promise) {
 	return old
 }
 
-func (t table) all(yield func(uint64, *Promise) bool) {
+func (t table) sequences(yield func(uint64) bool) {
 	for number, page := range t {
 		for i, p := range page {
-			if p != nil && !yield(number*pageSize+uint64(i), p) {
+			if p != nil && !yield(number*pageSize+uint64(i)) {
 				return
 			}
 		}

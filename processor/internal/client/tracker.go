@@ -26,7 +26,8 @@ type tracking struct {
 	early    map[uint64]*scheduler.Result // results that outran their task's ack
 	urgent   []uint64                     // to ask about at once
 	round    []uint64                     // to ask about in turn
-	turns    int
+	latest   uint64                       // the highest sequence that was stored
+	aged     uint64                       // what that was at the last turn
 	aborts   []*Promise
 	aborting int
 }
@@ -49,7 +50,7 @@ func (c *Client) Follow(p *Promise, ref wire.Ref, r *scheduler.Result) error {
 }
 
 func (c *Client) accept(p *Promise, seq uint64, duplicate bool) {
-	p.seq, p.duplicate, p.turn, p.task = seq, duplicate, c.turns, nil
+	p.seq, p.duplicate, p.task, c.latest = seq, duplicate, nil, max(c.latest, seq)
 	p.watch = p.watch || duplicate
 	release(&p.accepted)
 	if p.abort != "" {
@@ -151,14 +152,15 @@ func (c *Client) track(ctx context.Context) {
 func (c *Client) takeTurn(all bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.turns++; len(c.urgent) >= maxRefs && !all {
+	aged := c.aged
+	if c.aged = c.latest; len(c.urgent) >= maxRefs && !all {
 		return
 	}
 	if len(c.round) == 0 || all {
 		// In the map's order, few of those in one question are just about to finish.
 		c.round = nil
-		for seq, p := range c.pending.all {
-			if all || p.turn < c.turns-1 {
+		for seq := range c.pending.sequences {
+			if all || seq <= aged {
 				c.round = append(c.round, seq)
 			}
 		}

@@ -105,7 +105,7 @@ func (d *Dispatcher) commit() {
 func (d *Dispatcher) snapshotDue() bool {
 	const (
 		timePerRecord = 50 * time.Microsecond
-		busyBytes     = 8 << 20
+		busyBytes     = 32 << 20
 		idleAge       = 5 * time.Minute
 	)
 	l := &d.ledger

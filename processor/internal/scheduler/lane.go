@@ -84,6 +84,9 @@ func (s *Scheduler) lane(seq uint64, group string) *lane {
 	if group == "" {
 		return s.loose[seq]
 	}
+	if l := s.latest; l != nil && l.Count > 0 && l.Group == group {
+		return l
+	}
 	return s.groups[group]
 }
 

@@ -41,6 +41,7 @@ type Scheduler struct {
 	deadlines heap[*Task]
 	loaded    []*lane // since the last plan
 	turns     int64
+	latest    *lane // the last to get a slot, which is looked up next
 
 	// What the caller has told it.
 	now     time.Time
@@ -142,6 +143,7 @@ func (s *Scheduler) fillSlot() bool {
 	}
 	l := first.item
 	l.place.leave()
+	s.latest = l
 	gated := s.gated && l.Group != "" && l.First == 0 && l.released != l.Next
 	if head := l.head(); head == nil || head.Body == nil || gated {
 		s.reserve(l, gated)

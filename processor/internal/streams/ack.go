@@ -14,6 +14,7 @@ import (
 type Ack struct {
 	Seq       uint64              `json:"seq"`
 	Duplicate bool                `json:"duplicate"`
+	Count     int                 `json:"count"` // of an atomic batch
 	Refusal   *jetstream.APIError `json:"error"`
 	// Err is the refusal, [nats.ErrNoResponders], [nats.ErrMaxPayload], or something after which
 	// the message may or may not be stored.
@@ -22,13 +23,15 @@ type Ack struct {
 	due bool
 }
 
+var errStrangeAck = fmt.Errorf("%w: something else answers on the subject", jetstream.ErrInvalidJSAck)
+
 func parseAck(m *nats.Msg, ack *Ack) {
 	switch *ack = (Ack{Seq: plainAck(m.Data)}); {
 	case ack.Seq != 0:
 	case IsNoResponder(m):
 		ack.Err = nats.ErrNoResponders
 	case json.Unmarshal(m.Data, ack) != nil || ack.Seq == 0 && ack.Refusal == nil:
-		ack.Err = fmt.Errorf("%w: something else answers on the subject", jetstream.ErrInvalidJSAck)
+		ack.Err = errStrangeAck
 	case ack.Refusal != nil:
 		ack.Err = ack.Refusal
 	}

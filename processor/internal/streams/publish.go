@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -8,7 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/synadia-io/orbit.go/jetstreamext"
+	"github.com/nats-io/nuid"
 )
 
 // The most that one call of a [Publisher] takes.
@@ -78,22 +79,39 @@ func (p *Publisher) Each(ctx context.Context, count int, fill Drafter) []Ack {
 // together of them may be in flight at once. The rest are stored sooner by [Publisher.Atomic].
 func (p *Publisher) Singly(count, together int) int { return p.gauge.singly(count, together) }
 
-// Atomic stores all of count messages or none, and returns the sequence of the first.
+// Atomic stores all of count messages or none, and returns the sequence of the first. It sets the
+// batch's headers itself, since orbit.go's publisher copies those of each message to do so.
 func (p *Publisher) Atomic(ctx context.Context, count int, fill Drafter) (first uint64, err error) {
+	id := nuid.Next()
+	member := func(i int, d *Draft) {
+		fill(i, d)
+		d.Set("Nats-Batch-Id", id)
+		d.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
+		if i == count-1 {
+			d.Set("Nats-Batch-Commit", "1")
+		}
+	}
+	if err := p.sendUnanswered(count-1, member); err != nil {
+		return 0, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*RequestTimeout)
 	defer cancel()
-	batch, err := jetstreamext.NewBatchPublisher(p.store.js, jetstreamext.BatchFlowControl{AckTimeout: RequestTimeout})
-	for i := 0; err == nil && i < count-1; i++ {
-		err = batch.AddMsg(p.message(fill, i))
-	}
+	answer, err := p.store.Conn.RequestMsgWithContext(ctx, p.message(member, count-1))
 	if err != nil {
 		return 0, err
 	}
-	ack, err := batch.CommitMsg(ctx, p.message(fill, count-1))
-	if err != nil {
-		return 0, err
+	var ack Ack
+	if parseAck(answer, &ack); ack.Err != nil || ack.Count != count {
+		return 0, cmp.Or(ack.Err, errStrangeAck)
 	}
-	return ack.Sequence + 1 - uint64(count), nil
+	return ack.Seq + 1 - uint64(count), nil
+}
+
+func (p *Publisher) sendUnanswered(count int, fill Drafter) (err error) {
+	for i := 0; i < count && err == nil; i++ {
+		err = p.store.Conn.PublishMsg(p.message(fill, i))
+	}
+	return err
 }
 
 // Chain stores count messages directly after a sequence. If it fails, it may have stored a prefix.
@@ -122,10 +140,8 @@ func (p *Publisher) link(ctx context.Context, count int, fill Drafter, last uint
 		fill(i, d)
 		d.After(last + uint64(i))
 	}
-	for i := range count - 1 {
-		if err := p.store.Conn.PublishMsg(p.message(linked, i)); err != nil {
-			return err
-		}
+	if err := p.sendUnanswered(count-1, linked); err != nil {
+		return err
 	}
 	return p.Each(ctx, 1, func(_ int, d *Draft) { linked(count-1, d) })[0].Err
 }
