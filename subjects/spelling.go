@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -75,14 +76,14 @@ func IsLiteral(subject string) bool {
 			return false
 		}
 	}
-	return !strings.ContainsFunc(subject, func(r rune) bool { return r <= ' ' || r == 0x7f })
+	return !slices.ContainsFunc([]byte(subject), func(b byte) bool { return b <= ' ' || b == 0x7f })
 }
 
 func escape(text string, unfit func(i int) bool) string {
 	var escaped []byte
 	copied := 0
 	for i := range len(text) {
-		if unfit(i) {
+		if !isWordByte(text[i]) && unfit(i) {
 			escaped = fmt.Appendf(append(escaped, text[copied:i]...), "%%%02X", text[i])
 			copied = i + 1
 		}

@@ -64,17 +64,16 @@ func (s *sender) run(ctx context.Context) {
 	}
 }
 
-func (s *sender) take() (batch []*parcel) {
+func (s *sender) take() []*parcel {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	count := 0
 	for bytes := 0; count < min(len(s.buffer), streams.MaxBatch) && bytes < streams.MaxBatchBytes; count++ {
 		bytes += s.buffer[count].size
 	}
-	parcels := make([]parcel, count)
+	parcels, batch := make([]parcel, count), make([]*parcel, count)
 	for i, p := range s.buffer[:count] {
-		p.sending, parcels[i].Promise = true, p
-		batch = append(batch, &parcels[i])
+		p.sending, parcels[i].Promise, batch[i] = true, p, &parcels[i]
 	}
 	clear(s.buffer[:count])
 	s.buffer = s.buffer[count:]

@@ -65,6 +65,7 @@ func (d *Dispatcher) hear(r *wire.Report) {
 		d.hearBeat(r.Worker, r.Heartbeat, o)
 	}
 	room := d.roomForResults()
+	o.Settled = slices.Grow(o.Settled, len(r.Ends))
 	for _, end := range r.Ends {
 		size := len(end.Output) + len(end.Message)
 		if size > max(room, 0) {
