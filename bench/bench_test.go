@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -120,5 +121,17 @@ func TestJSONHasALineForEachCell(t *testing.T) {
 				t.Fatalf("%s with fsync %v: got %+v, error %v", w.name, fsync, line, err)
 			}
 		}
+	}
+}
+
+func TestSamplesCountForTheirInnermostOwner(t *testing.T) {
+	const submit = "\t  4a1 github.com/jetlane/jetlane/processor.submit[go.shape.int]\n\t  4a2 main.submit\n"
+	got := countSamples("bench \n\tffffffff81a0 clear_page\n" + submit +
+		"\nbench \n\t  410 runtime.mallocgc\n" + submit +
+		"\nbench \n\t  410 runtime.mallocgc\n\t  420 github.com/nats-io/nats%2ego.(*Conn).publish\n" + submit +
+		"\nbench \n\t  430 runtime.gcDrain\n" +
+		"\nnats-server \n\t  430 runtime.gcDrain\n")
+	if want := map[string]int{"kernel": 1, "jetlane": 1, "client": 1, "runtime": 1, "server": 1}; !maps.Equal(got, want) {
+		t.Errorf("got %v", got)
 	}
 }

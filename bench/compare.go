@@ -80,12 +80,12 @@ func (c *cell) lastTrial() string {
 }
 
 func (o options) runTrial(ctx context.Context, c *cell, p plan) (err error) {
-	t := &trial{plan: p, fsync: c.fsync, figures: figures{}}
+	t := &trial{plan: p, fsync: c.fsync, figures: figures{}, profile: profile{perf: o.perf, seconds: o.profileFor}}
 	if o.profileDir != "" {
 		if err := os.MkdirAll(o.profileDir, 0o750); err != nil {
 			return err
 		}
-		t.profile = profile{filepath.Join(o.profileDir, fmt.Sprint(c, "-", len(c.trials)+1)), o.profileFor}
+		t.profile.prefix = filepath.Join(o.profileDir, fmt.Sprint(c, "-", len(c.trials)+1))
 	}
 	parent, err := filepath.Abs(o.dir)
 	if err != nil {

@@ -27,6 +27,7 @@ type options struct {
 	dir           string
 	profileDir    string
 	profileFor    int
+	perf          bool
 	json          bool
 }
 
@@ -46,6 +47,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		return err
 	}
 	if err := checkInstalled(o.workloads); err != nil {
+		return err
+	}
+	if err := perf.check(); o.perf && err != nil {
 		return err
 	}
 	report := printTable
@@ -81,6 +85,7 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "where servers store their data; must be a real disk for fsync to count")
 	flags.StringVar(&o.profileDir, "profile", "", "write CPU profiles of this process and of nats-server to `directory`")
 	flags.IntVar(&o.profileFor, "profile-seconds", 5, "length of nats-server's profile")
+	flags.BoolVar(&o.perf, "perf", false, "split each task's CPU time among the kernel, NATS and Jetlane, with Linux perf")
 	flags.BoolVar(&o.json, "json", false, "print a JSON line for each cell")
 	if err := flags.Parse(args); err != nil {
 		return o, err

@@ -11,10 +11,11 @@ import (
 	"runtime/pprof"
 )
 
-// A profile says where a trial writes its CPU profiles.
+// A profile says how a trial is profiled.
 type profile struct {
 	prefix  string // "" for none
-	seconds int    // a server's profile cannot be stopped early, so its length is fixed beforehand
+	perf    bool
+	seconds int // a server's profile cannot be stopped early, so its length is fixed beforehand
 }
 
 func (t *trial) startProfile(ctx context.Context) (stop func(), err error) {

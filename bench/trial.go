@@ -55,6 +55,11 @@ func (t *trial) timed(ctx context.Context, run func() error) error {
 		return err
 	}
 	defer stopProfile()
+	stopPerf, err := t.startPerf(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopPerf()
 
 	own, servers := t.cpuTimes()
 	start := time.Now()
@@ -82,9 +87,10 @@ func (t *trial) oneAtATime(ctx context.Context, complete func(task) error) error
 	var latencies []time.Duration
 	err := t.timed(ctx, func() error {
 		stop := time.Now().Add(serialBudget)
-		for _, task := range t.tasks {
+		for i, task := range t.tasks {
 			start := time.Now()
-			if start.After(stop) && len(latencies) >= minSamples {
+			if start.After(stop) && i >= minSamples {
+				t.tasks = t.tasks[:i]
 				break
 			}
 			if err := complete(task); err != nil {
