@@ -5,16 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	jsonv1 "github.com/go-json-experiment/json/v1"
-
 	"github.com/jetlane/jetlane/processor/internal/events"
 )
-
-// likeEncodingJSON has JSON v2 decode by the rules of encoding/json, in a third of the time.
-var likeEncodingJSON = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv2.WithUnmarshalers(
-	jsonv2.UnmarshalFunc(func(text []byte, n *json.Number) error { return json.Unmarshal(text, n) }),
-))
 
 func encode[T any](value T) (Output, error) {
 	if raw, ok := any(value).([]byte); ok {
@@ -33,7 +25,7 @@ func decode[T any](from Output, into *T) error {
 		*target = bytes.Clone(from.Data) // a retry must get the data unchanged
 		return nil
 	case *string:
-		if !events.IsJSON(from.ContentType) || jsonv2.Unmarshal(from.Data, target, likeEncodingJSON) != nil {
+		if !events.IsJSON(from.ContentType) || json.Unmarshal(from.Data, target) != nil {
 			*target = string(from.Data)
 		}
 		return nil
@@ -41,7 +33,7 @@ func decode[T any](from Output, into *T) error {
 	if len(from.Data) == 0 {
 		return nil
 	}
-	if err := jsonv2.Unmarshal(from.Data, into, likeEncodingJSON); err != nil {
+	if err := json.Unmarshal(from.Data, into); err != nil {
 		return fmt.Errorf("the data is not a %T: %w", *into, err)
 	}
 	return nil

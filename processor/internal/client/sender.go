@@ -87,7 +87,8 @@ func (s *sender) address(batch []*parcel) []*parcel {
 	inbox := []events.Attribute{{Name: events.ReplyTo, Value: s.inbox}}
 	for _, p := range batch {
 		e := &p.task.Event
-		switch p.watch = e.Get(events.ReplyTo) != ""; {
+		p.watch = e.Get(events.ReplyTo) != ""
+		switch {
 		case p.watch || p.task.Untracked:
 		case len(e.Attributes) == 0:
 			e.Attributes = inbox
@@ -200,7 +201,8 @@ func (s *sender) distinctPrefix(batch []*parcel) int {
 	defer clear(s.seen)
 	for i, p := range batch {
 		known := len(s.seen)
-		if s.seen[p.Group] = true; len(s.seen) == known && p.Group != "" {
+		s.seen[p.Group] = true
+		if len(s.seen) == known && p.Group != "" {
 			return i
 		}
 	}

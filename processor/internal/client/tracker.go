@@ -153,7 +153,8 @@ func (c *Client) takeTurn(all bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	aged := c.aged
-	if c.aged = c.latest; len(c.urgent) >= maxRefs && !all {
+	c.aged = c.latest
+	if len(c.urgent) >= maxRefs && !all {
 		return
 	}
 	if len(c.round) == 0 || all {

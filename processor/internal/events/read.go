@@ -42,7 +42,7 @@ func (s *Stencil) Read(header map[string][]string, body []byte) (Event, error) {
 			}
 			e, err := structured.finish(true)
 			if err == nil && inbox == "" {
-				s.trace(text, e)
+				s.learn(text, e)
 			}
 			return e, err
 		}

@@ -33,16 +33,17 @@ type Problem struct {
 
 // AppendResult appends a result as a structured event on one line.
 func AppendResult(b []byte, source string, r *scheduler.Result) []byte {
+	var scratch [24]byte
+	seq := strconv.AppendUint(scratch[:0], r.Seq, 10)
 	// The time in the id tells apart the results of a stream that was made anew.
-	b = strconv.AppendUint(append(b, opening...), r.Seq, 10)
-	b = strconv.AppendInt(append(b, '-'), r.Time.UnixMicro(), 36)
-	b = appendString(append(b, '"'), "source", source)
-	b = append(append(b, `,"type":"`+resultTypePrefix...), r.Outcome...)
-	b = r.Time.UTC().AppendFormat(append(b, `","time":"`...), time.RFC3339Nano)
-	b = appendOptional(append(b, '"'), "causationid", r.ID)
+	b = append(strconv.AppendInt(append(append(append(b, opening...), seq...), '-'), r.Time.UnixMicro(), 36), '"')
+	b = appendString(b, "source", source)
+	b = append(append(append(b, `,"type":"`+resultTypePrefix...), r.Outcome...), '"')
+	b = append(r.Time.UTC().AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano), '"')
+	b = appendOptional(b, "causationid", r.ID)
 	b = appendOptional(b, PartitionKey, r.Group)
-	b = strconv.AppendUint(append(b, `,"tasksequence":"`...), r.Seq, 10)
-	b = appendOptional(append(b, '"'), "tasktype", r.Type)
+	b = append(append(append(b, `,"tasksequence":"`...), seq...), '"')
+	b = appendOptional(b, "tasktype", r.Type)
 	b = strconv.AppendInt(appendName(b, "attempts"), int64(r.Attempts), 10)
 	b = appendOptional(b, CorrelationID, r.CorrelationID)
 	b = appendOptional(b, TraceParent, r.TraceParent)

@@ -25,11 +25,14 @@ func cutID(text []byte) (id, rest []byte, ok bool) {
 	return id, rest, opens && ok && bytes.IndexByte(id, '\\') < 0
 }
 
-// trace remembers a valid event, if its text ends with its data as JSON.
-func (s *Stencil) trace(text []byte, e Event) {
-	_, rest, ok := cutID(text)
-	start := len(rest) - len("}") - len(e.Data)
-	if ok && len(e.Data) > 0 && start > 0 && &rest[start] == &e.Data[0] && IsJSON(e.ContentType) {
+// learn keeps a valid event, if its text begins with its id and ends with its data as JSON.
+func (s *Stencil) learn(text []byte, e Event) {
+	id, rest, ok := cutID(text)
+	if !ok || string(id) != e.ID || len(e.Data) == 0 || !IsJSON(e.ContentType) {
+		return
+	}
+	// Equal bytes would not do: the data may have been decoded from another member.
+	if start := len(rest) - len(e.Data) - len("}"); start > 0 && &rest[start] == &e.Data[0] {
 		s.event, s.between = e, rest[:start]
 	}
 }

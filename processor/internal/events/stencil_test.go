@@ -16,6 +16,7 @@ func FuzzStencil(f *testing.F) {
 	for _, id := range []string{`"2"`, `""`, `" "`, `"\u0032"`, `"\""`, "\"\x7f\"", "\"\xff\""} {
 		f.Add(first, bytes.Replace(first, []byte(`"1"`), []byte(id), 1), "", "")
 	}
+	f.Add([]byte(`{"specversion":"1.0","id":"","id":"x","source":"s","type":"t","data":1}`), []byte(`{"specversion":"1.0","id":"y","id":"x","source":"s","type":"t","data":1}`), "", "")
 	f.Add(first, first, "ce-specversion", "1.0")
 	f.Add(structured(`,"data":1`), structured(`,"data":1`), "ce-replyto", "_INBOX.b")
 	f.Add(structured(`,"data_base64":"bnVsbA==","data":null`), structured(`,"data_base64":"bnVsbA==","data":1`), "", "")

@@ -26,7 +26,8 @@ type Ack struct {
 var errStrangeAck = fmt.Errorf("%w: something else answers on the subject", jetstream.ErrInvalidJSAck)
 
 func parseAck(m *nats.Msg, ack *Ack) {
-	switch *ack = (Ack{Seq: plainAck(m.Data)}); {
+	*ack = Ack{Seq: plainAck(m.Data)}
+	switch {
 	case ack.Seq != 0:
 	case IsNoResponder(m):
 		ack.Err = nats.ErrNoResponders

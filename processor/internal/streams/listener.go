@@ -46,9 +46,11 @@ func (l *listener) next(ctx context.Context) *nats.Msg {
 			return m
 		case <-l.rang:
 			left := l.patience - time.Since(began)
-			if l.alarm.Reset(left); left <= 0 {
+			if left <= 0 {
+				l.alarm.Reset(l.patience)
 				return nil
 			}
+			l.alarm.Reset(left)
 		case <-ctx.Done():
 			return nil
 		}

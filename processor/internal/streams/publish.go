@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nuid"
 )
 
-// The most that one call of a [Publisher] takes.
+// A batch for a [Publisher] is cut at this many messages, or about this many bytes.
 const (
 	MaxBatch      = 1000 // the server's limit on an atomic batch
 	MaxBatchBytes = 4 << 20
@@ -56,7 +56,9 @@ func (p *Publisher) Each(ctx context.Context, count int, fill Drafter) []Ack {
 	for i := range acks {
 		m := p.message(fill, i)
 		m.Reply = p.acks.inbox + string(strconv.AppendInt(digits[:0], int64(first+i), 10))
-		if acks[i] = (Ack{Err: p.store.Conn.PublishMsg(m)}); acks[i].Err == nil {
+		if err := p.store.Conn.PublishMsg(m); err != nil {
+			acks[i] = Ack{Err: err}
+		} else {
 			acks[i] = Ack{Err: nats.ErrTimeout, due: true}
 			due++
 		}
@@ -101,7 +103,8 @@ func (p *Publisher) Atomic(ctx context.Context, count int, fill Drafter) (first 
 		return 0, err
 	}
 	var ack Ack
-	if parseAck(answer, &ack); ack.Err != nil || ack.Count != count {
+	parseAck(answer, &ack)
+	if ack.Err != nil || ack.Count != count {
 		return 0, cmp.Or(ack.Err, errStrangeAck)
 	}
 	return ack.Seq + 1 - uint64(count), nil
@@ -126,7 +129,8 @@ func (p *Publisher) Chain(ctx context.Context, count int, fill Drafter, last uin
 		}
 	}
 	_, err := p.Atomic(ctx, count-single, func(i int, d *Draft) {
-		if fill(single+i, d); i == 0 {
+		fill(single+i, d)
+		if i == 0 {
 			d.After(last + uint64(single))
 		}
 	})

@@ -47,7 +47,8 @@ func (r *runners) sendForRunner() {
 
 func (r *runners) serve() {
 	for {
-		for a := r.take(true); a != nil; a = r.take(false) {
+		r.arrive()
+		for a := r.take(); a != nil; a = r.take() {
 			r.run(a)
 		}
 		select {
@@ -58,10 +59,15 @@ func (r *runners) serve() {
 	}
 }
 
-func (r *runners) take(arriving bool) (a *attempt) {
+func (r *runners) arrive() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.called = r.called && !arriving
+	r.called = false
+}
+
+func (r *runners) take() (a *attempt) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if len(r.waiting) > 0 {
 		a, r.waiting[0] = r.waiting[0], nil
 		r.waiting = r.waiting[1:]

@@ -150,7 +150,8 @@ func (w *Worker) report() *wire.Report {
 		r.Ends[i] = a.end
 	}
 	clear(w.ended)
-	if w.ended = w.ended[:0]; !w.beatDue {
+	w.ended = w.ended[:0]
+	if !w.beatDue {
 		return r
 	}
 	w.beatDue, r.Ends = false, nil
