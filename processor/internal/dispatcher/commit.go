@@ -20,6 +20,7 @@ type batch struct {
 	after      []func()
 	checkpoint *janitor.Checkpoint
 	kind       journal.Kind
+	cohort     cohort
 
 	// From the writer.
 	sent    time.Time
@@ -59,6 +60,7 @@ func (d *Dispatcher) gather(plan scheduler.Plan) {
 		b.records = append(b.records, plan.Records...)
 	}
 	for i, start := range plan.Starts {
+		b.cohort.add(start.Fence)
 		o := b.ordersFor(start.Worker)
 		o.Starts = append(slices.Grow(o.Starts, len(plan.Starts)-i), startOrder(start.Progress, start.Body))
 	}
@@ -83,7 +85,7 @@ func (d *Dispatcher) afterCommit(f func()) { d.gathering.after = append(d.gather
 // commit starts the next append, if none is in flight and there is a reason for one.
 func (d *Dispatcher) commit() {
 	b := d.gathering
-	if d.appending {
+	if d.appending || d.lingering() {
 		return
 	}
 	d.ledger.changed = d.ledger.changed || len(b.records) > 0
@@ -154,6 +156,7 @@ func (d *Dispatcher) store(b *batch) (err error) {
 func (d *Dispatcher) publish(b *batch) {
 	if !b.sent.IsZero() {
 		d.appending, d.ledger.sent, d.ledger.written = false, b.sent, b.written
+		d.followCohort(b)
 	}
 	for worker, o := range b.orders {
 		d.order(worker, o)

@@ -46,7 +46,6 @@ type Dispatcher struct {
 	end       context.CancelCauseFunc
 	helpers   sync.WaitGroup
 	canceling singleflight.Group
-	nudge     wake.Signal // by the copier and the clock
 	inbox     chan func()
 	arrivals  chan []events.Message
 	appends   chan *batch
@@ -58,6 +57,7 @@ type Dispatcher struct {
 	now       time.Time
 	gathering *batch
 	appending bool
+	cohort    cohort
 	ledger    ledger
 	roster    roster
 	routes    routes
@@ -68,7 +68,7 @@ type Dispatcher struct {
 func newDispatcher(cfg *Config, workers courier, sched *scheduler.Scheduler, w *journal.Writer, copier *results.Copier) *Dispatcher {
 	d := &Dispatcher{
 		Config: cfg, workers: workers, since: time.Now(), journal: w, copier: copier, janitor: janitor.New(cfg.Store, copier, cfg.Log),
-		nudge: copier.Moved(), inbox: make(chan func(), 256), arrivals: make(chan []events.Message, 1), appends: make(chan *batch, 1), appended: make(chan *batch, 1),
+		inbox: make(chan func(), 256), arrivals: make(chan []events.Message, 1), appends: make(chan *batch, 1), appended: make(chan *batch, 1),
 		sched: sched, now: time.Now(), gathering: new(batch), watchers: map[uint64]*watchers{}, alarms: newAlarms(),
 		ledger: ledger{sent: w.Sent, changed: true},
 		roster: roster{epoch: w.Epoch, members: map[string]*member{}},
@@ -141,13 +141,14 @@ func (d *Dispatcher) post(f func()) {
 	}
 }
 
-// loop selects on few channels, and on no timer's: it does so several times for each task that comes alone.
+// loop selects on no timer's channel: that is dear, and it selects several times for a task that comes alone.
 func (d *Dispatcher) loop(stop <-chan struct{}) {
 	interval := d.Lease.Beat() / 4
 	tickAt := time.Now().Add(interval)
-	alarm, alarmAt := time.AfterFunc(0, d.nudge.Raise), d.now
+	nudge := wake.NewSignal()
+	alarm, alarmAt := time.AfterFunc(0, nudge.Raise), d.now
 	defer alarm.Stop()
-	defer context.AfterFunc(d.ctx, d.nudge.Raise)()
+	defer context.AfterFunc(d.ctx, nudge.Raise)()
 	for d.ctx.Err() == nil {
 		var arrivals <-chan []events.Message
 		if d.sched.Hungry() && !d.crowded() {
@@ -163,7 +164,9 @@ func (d *Dispatcher) loop(stop <-chan struct{}) {
 		case b := <-d.appended:
 			d.readClock()
 			d.publish(b)
-		case <-d.nudge:
+		case <-d.copier.Moved():
+			d.readClock()
+		case <-nudge:
 			d.readClock()
 		case <-stop:
 			return
@@ -179,6 +182,10 @@ func (d *Dispatcher) loop(stop <-chan struct{}) {
 		if due := d.plan(); !due.IsZero() {
 			wait = min(wait, due.Sub(d.now))
 		}
+		if d.lingering() {
+			wait = min(wait, d.cohort.awaitUntil.Sub(d.now))
+		}
+		// An alarm that is set to ring too early is left to: setting one costs more than a turn for nothing.
 		if at := d.now.Add(wait); at.Before(alarmAt) || !alarmAt.After(d.now) {
 			alarm.Reset(wait)
 			alarmAt = at

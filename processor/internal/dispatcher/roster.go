@@ -73,6 +73,7 @@ func (d *Dispatcher) hear(r *wire.Report) {
 		}
 		room -= size
 		d.sched.End(end)
+		d.cohort.end(end.Fence)
 		o.Settled = append(o.Settled, end.Fence)
 	}
 	if m := d.roster.members[r.Worker]; m != nil && m.Draining && d.sched.Busy(r.Worker) == 0 {

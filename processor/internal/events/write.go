@@ -24,7 +24,7 @@ func (e *Event) Message(header map[string][]string, body []byte, marshaled bool)
 		return append(body, e.Data...)
 	}
 	// An encoder passes on a raw message's invalid UTF-8 and lone surrogates, which other readers refuse.
-	if marshaled && utf8.Valid(e.Data) && !bytes.Contains(e.Data, []byte(`\ud`)) && !bytes.Contains(e.Data, []byte(`\uD`)) {
+	if marshaled && utf8.Valid(e.Data) && !bytes.Contains(e.Data, []byte(`\u`)) {
 		return append(append(appendName(e.appendAttributes(body), "data"), e.Data...), '}')
 	}
 	return e.AppendJSON(body)

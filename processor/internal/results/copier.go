@@ -80,7 +80,7 @@ func (c *Copier) State() (copied uint64, waitingBytes int) {
 }
 
 // Moved tells one receiver that [Copier.State] has changed.
-func (c *Copier) Moved() wake.Signal { return c.moved }
+func (c *Copier) Moved() <-chan struct{} { return c.moved }
 
 // Flush waits until all results added so far are in the results stream.
 func (c *Copier) Flush(ctx context.Context) error {

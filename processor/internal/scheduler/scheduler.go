@@ -124,8 +124,13 @@ func (s *Scheduler) Plan() Plan {
 	return plan
 }
 
+// Full reports whether a task that can run would have to wait for a running one to end.
+func (s *Scheduler) Full() bool {
+	return s.running+s.reserved >= s.slots || s.reserved >= s.spareCapacity()
+}
+
 func (s *Scheduler) hasRoom() bool {
-	return !s.stalled && s.running+s.reserved < s.slots && s.reserved < s.spareCapacity() && !s.queueAllowedAt().After(s.now)
+	return !s.stalled && !s.Full() && !s.queueAllowedAt().After(s.now)
 }
 
 // fillSlot gives a slot to the first lane in line that some worker can take, if there is one.
