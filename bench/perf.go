@@ -54,7 +54,7 @@ func (t *trial) startPerf(ctx context.Context) (stop func(), err error) {
 func (t *trial) recordShares(samples map[string]int) {
 	total := 0
 	for _, owner := range []string{"kernel", "server", "client", "jetlane", "json", "bench", "runtime"} {
-		t.figures["in_"+owner+"_us"] = micros(sampleEvery) * float64(samples[owner]) / float64(len(t.tasks))
+		t.figures["in_"+owner+"_us"] = micros(sampleEvery) * float64(samples[owner]) / float64(len(t.tasks)-t.skipped)
 		total += samples[owner]
 	}
 	t.figures["nats_and_kernel_percent"] = 100 * float64(samples["kernel"]+samples["server"]+samples["client"]) / float64(max(total, 1))

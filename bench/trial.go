@@ -30,6 +30,7 @@ type trial struct {
 	dir     string
 	profile profile
 	figures figures
+	skipped int // tasks for which a serial plan had no time
 
 	servers  []*server
 	cleanups []func() error
@@ -87,10 +88,10 @@ func (t *trial) oneAtATime(ctx context.Context, complete func(task) error) error
 	var latencies []time.Duration
 	err := t.timed(ctx, func() error {
 		stop := time.Now().Add(serialBudget)
-		for i, task := range t.tasks {
+		for _, task := range t.tasks {
 			start := time.Now()
-			if start.After(stop) && i >= minSamples {
-				t.tasks = t.tasks[:i]
+			if start.After(stop) && len(latencies) >= minSamples {
+				t.skipped = len(t.tasks) - len(latencies)
 				break
 			}
 			if err := complete(task); err != nil {

@@ -141,14 +141,12 @@ func (d *Dispatcher) post(f func()) {
 	}
 }
 
-// loop selects on no timer's channel: that is dear, and it selects several times for a task that comes alone.
 func (d *Dispatcher) loop(stop <-chan struct{}) {
 	interval := d.Lease.Beat() / 4
 	tickAt := time.Now().Add(interval)
-	nudge := wake.NewSignal()
-	alarm, alarmAt := time.AfterFunc(0, nudge.Raise), d.now
+	alarm := wake.NewAlarm()
 	defer alarm.Stop()
-	defer context.AfterFunc(d.ctx, nudge.Raise)()
+	defer context.AfterFunc(d.ctx, alarm.Raise)()
 	for d.ctx.Err() == nil {
 		var arrivals <-chan []events.Message
 		if d.sched.Hungry() && !d.crowded() {
@@ -166,7 +164,7 @@ func (d *Dispatcher) loop(stop <-chan struct{}) {
 			d.publish(b)
 		case <-d.copier.Moved():
 			d.readClock()
-		case <-nudge:
+		case <-alarm.Signal:
 			d.readClock()
 		case <-stop:
 			return
@@ -185,11 +183,7 @@ func (d *Dispatcher) loop(stop <-chan struct{}) {
 		if d.lingering() {
 			wait = min(wait, d.cohort.awaitUntil.Sub(d.now))
 		}
-		// An alarm that is set to ring too early is left to: setting one costs more than a turn for nothing.
-		if at := d.now.Add(wait); at.Before(alarmAt) || !alarmAt.After(d.now) {
-			alarm.Reset(wait)
-			alarmAt = at
-		}
+		alarm.RingWithin(wait, d.now)
 		d.commit()
 	}
 }

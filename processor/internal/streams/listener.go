@@ -9,24 +9,22 @@ import (
 	"github.com/jetlane/jetlane/processor/internal/wake"
 )
 
-// A listener takes the server's answers for one goroutine. Its alarm is set anew only when it has
-// rung, since a timer for each wait would cost a fifth of a round trip to an embedded server.
+// A listener takes the server's answers for one goroutine.
 type listener struct {
 	inbox    string // a prefix, which one token follows
 	sub      *nats.Subscription
 	msgs     chan *nats.Msg
 	patience time.Duration
-	alarm    *time.Timer
-	rang     wake.Signal
+	alarm    *wake.Alarm
 }
 
 func (s *Store) listen(backlog int, patience time.Duration) (*listener, error) {
-	l := &listener{inbox: s.Conn.NewInbox() + ".", msgs: make(chan *nats.Msg, backlog), patience: patience, rang: wake.NewSignal()}
+	l := &listener{inbox: s.Conn.NewInbox() + ".", msgs: make(chan *nats.Msg, backlog), patience: patience}
 	var err error
 	if l.sub, err = s.Conn.ChanSubscribe(l.inbox+"*", l.msgs); err != nil {
 		return nil, err
 	}
-	l.alarm = time.AfterFunc(patience, l.rang.Raise)
+	l.alarm = wake.NewAlarm()
 	return l, nil
 }
 
@@ -40,19 +38,16 @@ func (l *listener) next(ctx context.Context) *nats.Msg {
 	if len(l.msgs) > 0 {
 		return <-l.msgs // far cheaper than the select
 	}
-	for began := time.Now(); ; {
+	began := time.Now()
+	for now := began; now.Sub(began) < l.patience; now = time.Now() {
+		l.alarm.RingWithin(l.patience-now.Sub(began), now)
 		select {
 		case m := <-l.msgs:
 			return m
-		case <-l.rang:
-			left := l.patience - time.Since(began)
-			if left <= 0 {
-				l.alarm.Reset(l.patience)
-				return nil
-			}
-			l.alarm.Reset(left)
+		case <-l.alarm.Signal:
 		case <-ctx.Done():
 			return nil
 		}
 	}
+	return nil
 }
