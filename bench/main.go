@@ -49,8 +49,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err := checkInstalled(o.workloads); err != nil {
 		return err
 	}
-	if err := perf.check(); o.perf && err != nil {
-		return err
+	if o.perf {
+		if err := perf.check(); err != nil {
+			return err
+		}
 	}
 	report := printTable
 	if o.json {

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -76,7 +75,7 @@ func IsLiteral(subject string) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc([]byte(subject), func(b byte) bool { return b <= ' ' || b == 0x7f })
+	return !strings.ContainsFunc(subject, func(r rune) bool { return r <= ' ' || r == 0x7f })
 }
 
 func escape(text string, unfit func(i int) bool) string {

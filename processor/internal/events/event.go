@@ -167,19 +167,10 @@ func checkCarried(name, value string) error {
 	if len(value) > maxCarriedBytes {
 		return fmt.Errorf("attribute %q is %d bytes long; the limit is %d", name, len(value), maxCarriedBytes)
 	}
-	if !utf8.ValidString(value) || hasControl(value) {
+	if !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl) {
 		return fmt.Errorf("attribute %q must be UTF-8 with no control characters", name)
 	}
 	return nil
-}
-
-func hasControl(text string) bool {
-	for _, r := range text {
-		if unicode.IsControl(r) {
-			return true
-		}
-	}
-	return false
 }
 
 func checkMediaType(contentType string) error {

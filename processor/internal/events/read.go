@@ -54,8 +54,7 @@ func (s *Stencil) Read(header map[string][]string, body []byte) (Event, error) {
 var byteOrderMark = []byte("\ufeff")
 
 func mayBeEvent(body []byte) bool {
-	return bytes.HasPrefix(body, opening) ||
-		bytes.HasPrefix(bytes.TrimLeft(body, " \t\r\n"), []byte("{")) && bytes.Contains(body, []byte(`"specversion"`))
+	return bytes.HasPrefix(bytes.TrimLeft(body, " \t\r\n"), []byte("{")) && bytes.Contains(body, []byte(`"specversion"`))
 }
 
 // reader gathers an event. It reads on past the first flaw, to find the id and the inbox.

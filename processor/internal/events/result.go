@@ -33,26 +33,28 @@ type Problem struct {
 
 // AppendResult appends a result as a structured event on one line.
 func AppendResult(b []byte, source string, r *scheduler.Result) []byte {
-	var scratch [24]byte
-	seq := strconv.AppendUint(scratch[:0], r.Seq, 10)
-	// The time in the id tells apart the results of a stream that was made anew.
-	b = append(strconv.AppendInt(append(append(append(b, opening...), seq...), '-'), r.Time.UnixMicro(), 36), '"')
-	b = appendString(b, "source", source)
-	b = append(append(append(b, `,"type":"`+resultTypePrefix...), r.Outcome...), '"')
-	b = append(r.Time.UTC().AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano), '"')
-	b = appendOptional(b, "causationid", r.ID)
-	b = appendOptional(b, PartitionKey, r.Group)
-	b = append(append(append(b, `,"tasksequence":"`...), seq...), '"')
-	b = appendOptional(b, "tasktype", r.Type)
-	b = strconv.AppendInt(appendName(b, "attempts"), int64(r.Attempts), 10)
-	b = appendOptional(b, CorrelationID, r.CorrelationID)
-	b = appendOptional(b, TraceParent, r.TraceParent)
-	contentType, data := r.ContentType, r.Output
-	if r.Outcome != scheduler.Succeeded {
-		contentType = JSON
-		data, _ = json.Marshal(Problem{Code: r.Code, Message: r.Message}, allowInvalidUTF8) // two strings cannot fail
+	seq := strconv.FormatUint(r.Seq, 10)
+	attributes := [...]Attribute{
+		{Name: "time", Value: r.Time.UTC().Format(time.RFC3339Nano)},
+		{Name: "causationid", Value: r.ID},
+		{Name: PartitionKey, Value: r.Group},
+		{Name: "tasksequence", Value: seq},
+		{Name: "tasktype", Value: r.Type},
+		{Name: "attempts", Value: strconv.Itoa(r.Attempts), Literal: true},
+		{Name: CorrelationID, Value: r.CorrelationID},
+		{Name: TraceParent, Value: r.TraceParent},
 	}
-	return append(appendData(appendOptional(b, "datacontenttype", contentType), contentType, data), '}')
+	e := Event{
+		// The time tells apart the results of a stream that was made anew.
+		ID:     seq + "-" + strconv.FormatInt(r.Time.UnixMicro(), 36),
+		Source: source, Type: resultTypePrefix + string(r.Outcome),
+		ContentType: r.ContentType, Data: r.Output,
+	}
+	if r.Outcome != scheduler.Succeeded {
+		e.ContentType = JSON
+		e.Data, _ = json.Marshal(Problem{Code: r.Code, Message: r.Message}, allowInvalidUTF8) // two strings cannot fail
+	}
+	return e.appendJSON(b, slices.DeleteFunc(attributes[:], func(a Attribute) bool { return a.Value == "" }))
 }
 
 // ReadResult is the inverse of [AppendResult].

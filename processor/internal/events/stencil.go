@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Stencil reads a run of messages as [Read] does. The events of one producer tend to differ only
@@ -48,6 +46,5 @@ func (s *Stencil) fill(text []byte) (e Event, ok bool) {
 	}
 	e = s.event
 	e.ID, e.Data = string(id), slices.Clip(data)
-	return e, strings.TrimSpace(e.ID) != "" && checkCarried("id", e.ID) == nil &&
-		len(bytes.TrimSpace(data)) == len(data) && jsontext.Value(data).IsValid(allowDuplicates, allowInvalidUTF8)
+	return e, strings.TrimSpace(e.ID) != "" && checkCarried("id", e.ID) == nil && isInline(JSON, data)
 }

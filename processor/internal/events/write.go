@@ -25,7 +25,7 @@ func (e *Event) Message(header map[string][]string, body []byte, marshaled bool)
 	}
 	// An encoder passes on a raw message's invalid UTF-8 and lone surrogates, which other readers refuse.
 	if marshaled && utf8.Valid(e.Data) && !bytes.Contains(e.Data, []byte(`\u`)) {
-		return append(append(appendName(e.appendAttributes(body), "data"), e.Data...), '}')
+		return append(append(appendName(e.appendAttributes(body, e.Attributes), "data"), e.Data...), '}')
 	}
 	return e.AppendJSON(body)
 }
@@ -66,23 +66,29 @@ func escape(value string) string {
 }
 
 // AppendJSON appends the event in structured mode. Reading it gives the same data, byte for byte.
-func (e *Event) AppendJSON(b []byte) []byte {
-	return append(appendData(e.appendAttributes(b), e.ContentType, e.Data), '}')
+func (e *Event) AppendJSON(b []byte) []byte { return e.appendJSON(b, e.Attributes) }
+
+// appendJSON takes the attributes apart from the event, which lets a caller keep them on its stack.
+func (e *Event) appendJSON(b []byte, attributes []Attribute) []byte {
+	return append(appendData(e.appendAttributes(b, attributes), e.ContentType, e.Data), '}')
 }
 
-func (e *Event) appendAttributes(b []byte) []byte {
+func (e *Event) appendAttributes(b []byte, attributes []Attribute) []byte {
 	b = append(b, `{"specversion":"1.0"`...)
 	b = appendString(b, "id", e.ID)
 	b = appendString(b, "source", e.Source)
 	b = appendString(b, "type", e.Type)
-	for _, a := range e.Attributes {
+	for _, a := range attributes {
 		if a.Literal {
 			b = append(appendName(b, a.Name), a.Value...)
 		} else {
 			b = appendString(b, a.Name, a.Value)
 		}
 	}
-	return appendOptional(b, "datacontenttype", e.ContentType)
+	if e.ContentType != "" {
+		b = appendString(b, "datacontenttype", e.ContentType)
+	}
+	return b
 }
 
 // textSlack is how much longer than its Base64 a text may be as a JSON string.
@@ -121,11 +127,4 @@ func appendName(b []byte, name string) []byte {
 func appendString(b []byte, name, value string) []byte {
 	b, _ = jsontext.AppendQuote(appendName(b, name), value) // what is not UTF-8 becomes U+FFFD
 	return b
-}
-
-func appendOptional(b []byte, name, value string) []byte {
-	if value == "" {
-		return b
-	}
-	return appendString(b, name, value)
 }

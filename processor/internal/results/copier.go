@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/jetlane/jetlane/processor/internal/events"
 	"github.com/jetlane/jetlane/processor/internal/scheduler"
 	"github.com/jetlane/jetlane/processor/internal/streams"
 	"github.com/jetlane/jetlane/processor/internal/wake"
@@ -102,7 +101,7 @@ func (c *Copier) Run(ctx context.Context) error {
 		return err
 	}
 	defer publisher.Close()
-	w := writer{store: c.store, publisher: publisher, log: c.log, source: events.Source(c.store.Queue)}
+	w := writer{store: c.store, publisher: publisher, log: c.log}
 	complaint := rate.Sometimes{Interval: time.Minute}
 	for failures := 0; ctx.Err() == nil; {
 		batch, before := c.peek()

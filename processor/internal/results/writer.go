@@ -58,9 +58,7 @@ type writer struct {
 	store     *streams.Store
 	publisher *streams.Publisher
 	log       *slog.Logger
-	source    string
 	end       *Position // nil after a failure
-	items     []item
 }
 
 // An item is a message to store: a result with its number, or else an input.
@@ -84,12 +82,10 @@ func (w *writer) write(ctx context.Context, batch []*scheduler.Result, before ui
 		return end.Number, nil
 	}
 	w.end, copied = nil, before
-	defer func() { clear(w.items) }()
-	w.items = w.items[:0]
-	bytes := 0
+	items, bytes := make([]item, 0, len(batch)), 0
 	for i, r := range batch {
 		withInput := r.Outcome == scheduler.Failed && (i > 0 || !end.HasInput)
-		if room := streams.MaxBatch - len(w.items); room == 0 || withInput && room == 1 || bytes >= streams.MaxBatchBytes {
+		if room := streams.MaxBatch - len(items); room == 0 || withInput && room == 1 || bytes >= streams.MaxBatchBytes {
 			break
 		}
 		if withInput {
@@ -97,28 +93,31 @@ func (w *writer) write(ctx context.Context, batch []*scheduler.Result, before ui
 			if err != nil {
 				return 0, err
 			}
-			w.items, bytes = append(w.items, item{input: input}), bytes+len(input.Data)
+			items, bytes = append(items, item{input: input}), bytes+len(input.Data)
 		}
 		copied++
-		w.items, bytes = append(w.items, item{result: r, number: copied}), bytes+Weight(r)
+		items, bytes = append(items, item{result: r, number: copied}), bytes+Weight(r)
 	}
-	if err := w.publisher.Chain(ctx, len(w.items), w.draft, end.Last); err != nil {
+	if err := w.publisher.Chain(ctx, len(items), w.drafter(items), end.Last); err != nil {
 		return 0, err
 	}
-	w.end = &Position{Last: end.Last + uint64(len(w.items)), Number: copied}
+	w.end = &Position{Last: end.Last + uint64(len(items)), Number: copied}
 	return copied, nil
 }
 
-func (w *writer) draft(i int, d *streams.Draft) {
-	if m := w.items[i].input; m != nil {
-		d.Subject, d.Data = m.Subject, m.Data
-		maps.Copy(d.Header, m.Header)
-		return
+func (w *writer) drafter(items []item) streams.Drafter {
+	source := events.Source(w.store.Queue)
+	return func(i int, d *streams.Draft) {
+		if m := items[i].input; m != nil {
+			d.Subject, d.Data = m.Subject, m.Data
+			maps.Copy(d.Header, m.Header)
+			return
+		}
+		r := items[i].result
+		d.Subject, d.Data = w.store.Queue.Result(string(r.Outcome), r.ID, r.Group), events.AppendResult(d.Data, source, r)
+		d.Set("Content-Type", events.Structured)
+		d.Set(numberHeader, strconv.FormatUint(items[i].number, 10))
 	}
-	r := w.items[i].result
-	d.Subject, d.Data = w.store.Queue.Result(string(r.Outcome), r.ID, r.Group), events.AppendResult(d.Data, w.source, r)
-	d.Set("Content-Type", events.Structured)
-	d.Set(numberHeader, strconv.FormatUint(w.items[i].number, 10))
 }
 
 func (w *writer) input(ctx context.Context, r *scheduler.Result) (*nats.Msg, error) {

@@ -39,7 +39,7 @@ func parseAck(m *nats.Msg, ack *Ack) {
 }
 
 // plainAck returns the sequence of an ack that says nothing else, or 0. Nearly all are such, and
-// decoding one as JSON takes ten times as long.
+// decoding one as JSON takes several times as long.
 func plainAck(text []byte) uint64 {
 	rest, isAck := bytes.CutPrefix(text, []byte(`{"stream":"`))
 	_, rest, _ = bytes.Cut(rest, []byte(`"`))
