@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +46,9 @@ func (t *trial) startPerf(ctx context.Context) (stop func(), err error) {
 			return fmt.Errorf("perf: %w: %s", err, &complaints)
 		}
 		script, err := exec.CommandContext(ctx, perf.name, "script", "--input="+samples, "--fields=comm,ip,sym").Output()
+		if err == nil && !bytes.Contains(script, []byte(" main.")) {
+			return errors.New("perf found no symbols, which go run strips: use go run -ldflags=-s=false")
+		}
 		t.recordShares(countSamples(string(script)))
 		return err
 	})
